@@ -1,0 +1,4 @@
+//! The layer that touches the hardware.
+
+pub mod memory;
+mod system;

@@ -1,0 +1,91 @@
+//! Everything that is particular to Linux, with a plain default for other systems.
+
+pub(crate) use imp::{available_memory, prefer_huge_pages};
+
+#[cfg(target_os = "linux")]
+mod imp {
+    use std::fs::read_to_string;
+    use std::path::Path;
+
+    const HUGE_PAGE: usize = 2 << 20;
+
+    /// Bytes that can be used without swapping or passing a cgroup's limit.
+    pub(crate) fn available_memory() -> Option<u64> {
+        let machine = field(Path::new("/proc/meminfo"), "MemAvailable:").map(|kilobytes| kilobytes * 1024);
+        let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
+        machine.into_iter().chain(cgroup_room(Path::new("/sys/fs/cgroup"), &groups)).min()
+    }
+
+    /// The least room under the limit of any of the process's memory cgroups and their ancestors.
+    fn cgroup_room(root: &Path, groups: &str) -> Option<u64> {
+        let room_of = |line: &str| {
+            let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
+            let (root, [limit, used, cache]) = match controllers {
+                "" => (root.to_owned(), ["memory.max", "memory.current", "inactive_file"]),
+                "memory" => (
+                    root.join("memory"),
+                    ["memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"],
+                ),
+                _ => return None,
+            };
+            let room = |group: &Path| {
+                let folder = root.join(group);
+                let limit = field(&folder.join(limit), "")?;
+                // Cached files count as used, but give way when memory is needed.
+                let cache = field(&folder.join("memory.stat"), cache).unwrap_or(0);
+                Some(limit.saturating_sub(field(&folder.join(used), "")?.saturating_sub(cache)))
+            };
+            Path::new(group.trim_start_matches('/')).ancestors().filter_map(room).min()
+        };
+        groups.lines().filter_map(room_of).min()
+    }
+
+    /// The number after `name` on the first line that starts with it.
+    fn field(file: &Path, name: &str) -> Option<u64> {
+        let text = read_to_string(file).ok()?;
+        text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
+    }
+
+    /// Asks for huge pages under the part of `bytes` that covers whole ones. A refusal only costs speed.
+    pub(crate) fn prefer_huge_pages(bytes: &mut [u8]) {
+        let skipped = bytes.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+        let len = bytes.len().saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+        if len > 0 {
+            // SAFETY: the range lies inside `bytes`, and this advice leaves its contents as they are.
+            unsafe { libc::madvise(bytes[skipped..].as_mut_ptr().cast(), len, libc::MADV_HUGEPAGE) };
+        }
+    }
+
+    #[cfg(test)]
+    mod tests {
+        use std::fs;
+
+        use super::*;
+
+        #[test]
+        fn the_tightest_ancestor_limits_memory_and_cached_files_do_not() {
+            let root = tempfile::tempdir().unwrap();
+            fs::create_dir_all(root.path().join("job/task")).unwrap();
+            for (file, text) in [
+                ("job/memory.max", "1000\n"),
+                ("job/memory.current", "700\n"),
+                ("job/memory.stat", "anon 500\ninactive_file 200\n"),
+                ("job/task/memory.max", "max\n"),
+                ("job/task/memory.current", "10\n"),
+            ] {
+                fs::write(root.path().join(file), text).unwrap();
+            }
+            assert_eq!(cgroup_room(root.path(), "0::/job/task\n"), Some(500));
+            assert_eq!(cgroup_room(root.path(), "0::/\n"), None);
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod imp {
+    pub(crate) fn available_memory() -> Option<u64> {
+        None
+    }
+
+    pub(crate) fn prefer_huge_pages(_bytes: &mut [u8]) {}
+}
