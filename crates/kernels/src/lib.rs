@@ -1,4 +1,25 @@
-//! The layer that touches the hardware.
+//! The layer that touches the hardware: number formats, CPU detection, threads, buffers, matrix views, and
+//! kernels generated at run time with a portable twin each.
+//!
+//! Everything exported here is safe to call. Shapes that do not fit are a bug in the caller, and panic.
+//! `docs/kernels.md` states the contract between the drivers and the generated code.
 
+mod cpu;
+mod jit;
 pub mod memory;
+mod precision;
+mod product;
+mod scalar;
 mod system;
+mod team;
+mod transpose;
+pub mod vector;
+mod view;
+
+pub use cpu::{Cpu, Isa, IsaError};
+pub use precision::Precision;
+pub use product::{PackedProduct, subtract_product};
+pub use scalar::Scalar;
+pub use team::{Machine, Team, TeamError};
+pub use transpose::copy;
+pub use view::{MatMut, MatRef, Order};

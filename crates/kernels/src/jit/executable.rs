@@ -1,0 +1,40 @@
+//! Memory that holds generated code. A page is writable or executable, never both.
+
+use std::io;
+use std::sync::{Once, OnceLock};
+
+use memmap2::{Mmap, MmapMut};
+
+/// Generated code, which stays mapped until the process ends.
+#[derive(Clone, Copy)]
+pub(crate) struct Code(&'static Mmap);
+
+impl Code {
+    /// Makes `bytes` executable. If the system refuses, says so once and returns `None`.
+    pub(super) fn load(bytes: &[u8]) -> Option<Self> {
+        static WARNING: Once = Once::new();
+        let warn = |error: &io::Error| {
+            WARNING.call_once(|| {
+                eprintln!("halfstep: no executable memory ({error}); using the slower portable kernels");
+            });
+        };
+        map(bytes).inspect_err(warn).ok().map(|pages| Self(Box::leak(Box::new(pages))))
+    }
+
+    /// The address of the first instruction.
+    pub(crate) fn entry(self) -> *const u8 {
+        self.0.as_ptr()
+    }
+}
+
+fn map(bytes: &[u8]) -> io::Result<Mmap> {
+    let mut pages = MmapMut::map_anon(bytes.len())?;
+    pages.copy_from_slice(bytes);
+    pages.make_exec()
+}
+
+/// Whether the system allows generated code at all.
+pub(crate) fn can_execute() -> bool {
+    static ALLOWED: OnceLock<bool> = OnceLock::new();
+    *ALLOWED.get_or_init(|| Code::load(&[0]).is_some())
+}

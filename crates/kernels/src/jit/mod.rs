@@ -1,0 +1,58 @@
+//! Code generated at run time: a descriptor says what is wanted, and is the key under which the code is kept.
+
+mod executable;
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod x86;
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::hash::Hash;
+use std::path::Path;
+use std::sync::{LazyLock, PoisonError, RwLock};
+
+pub(crate) use executable::{Code, can_execute};
+
+/// Everything that decides a kernel's code. It displays as the kernel's name.
+pub(crate) trait Descriptor: Copy + Eq + Hash + Display {
+    /// The machine code, or `None` where the portable twin is meant to run.
+    fn generate(&self) -> Option<Vec<u8>>;
+}
+
+/// The kernels of one family, generated on first use and kept until the process ends.
+pub(crate) struct Cache<D>(LazyLock<RwLock<HashMap<D, Option<Code>>>>);
+
+impl<D: Descriptor> Cache<D> {
+    pub(crate) const fn new() -> Self {
+        Self(LazyLock::new(RwLock::default))
+    }
+
+    /// The code for `descriptor`, or `None` if its portable twin has to run.
+    pub(crate) fn get(&self, descriptor: D) -> Option<Code> {
+        if let Some(&code) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&descriptor) {
+            return code;
+        }
+        *self.0.write().unwrap_or_else(PoisonError::into_inner).entry(descriptor).or_insert_with(|| {
+            let bytes = descriptor.generate()?;
+            if let Some(folder) = std::env::var_os("HALFSTEP_DUMP_KERNELS") {
+                dump(Path::new(&folder), &descriptor.to_string(), &bytes);
+            }
+            Code::load(&bytes)
+        })
+    }
+}
+
+fn dump(folder: &Path, name: &str, bytes: &[u8]) {
+    let file = folder.join(format!("{name}.s"));
+    let written = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&file, disassemble(bytes)));
+    if let Err(error) = written {
+        eprintln!("halfstep: cannot write {}: {error}", file.display());
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+use x86::disassemble;
+
+#[cfg(not(target_arch = "x86_64"))]
+fn disassemble(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!(".byte {byte:#04x}\n")).collect()
+}

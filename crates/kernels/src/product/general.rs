@@ -1,0 +1,63 @@
+//! The product of matrices in any order, at their own precision.
+
+use std::cell::RefCell;
+
+use super::{PackedProduct, thin};
+use crate::memory::Buffer;
+use crate::{Cpu, Machine, MatMut, MatRef, Order, Scalar};
+
+/// The depth of one sweep. It fixes the order of summation, so it does not follow the cache's size.
+const DEPTH: usize = 256;
+/// Rows of A packed at a time.
+const ROWS: usize = 768;
+/// Multiply-adds that pay for handing a task to another thread. Entries read by a thin product count as 8.
+const TASK_WORK: usize = 1 << 19;
+
+/// C ← C − A·B. The bits depend on the shapes and the instruction set, never on the number of threads.
+pub fn subtract_product<T: Scalar>(machine: &Machine, a: MatRef<'_, T>, b: MatRef<'_, T>, c: MatMut<'_, T>) {
+    assert_eq!((a.rows(), a.columns(), b.columns()), (c.rows(), b.rows(), c.columns()));
+    if c.order() == Order::RowMajor {
+        return subtract_product(machine, b.transposed(), a.transposed(), c.transposed());
+    }
+    let cpu = machine.cpu;
+    let is_thin = thin::suits(a, b);
+    let serial = |a: MatRef<'_, T>, b: MatRef<'_, T>, c: MatMut<'_, T>| match is_thin {
+        true => thin::subtract(cpu, a, b, c),
+        false => subtract_by_tiles(cpu, b.transposed(), a.transposed(), c.transposed()),
+    };
+    let work = c.rows().saturating_mul(a.columns()).saturating_mul(c.columns().max(8));
+    let tasks = if machine.team.size() == 1 { 1 } else { (work / TASK_WORK).min(2 * machine.team.size()) };
+    if tasks <= 1 {
+        serial(a, b, c);
+    } else if is_thin || c.rows() >= c.columns() {
+        let size = c.rows().div_ceil(tasks).next_multiple_of(64);
+        machine.team.for_each(c.row_chunks(size), |(rows, c)| serial(a.part(rows, ..), b, c));
+    } else {
+        let size = c.columns().div_ceil(tasks).next_multiple_of(12);
+        machine.team.for_each(c.column_chunks(size), |(columns, c)| serial(a, b.part(.., columns), c));
+    }
+}
+
+/// For a row-major C, on the calling thread.
+fn subtract_by_tiles<T: Scalar>(cpu: Cpu, a: MatRef<'_, T>, b: MatRef<'_, T>, c: MatMut<'_, T>) {
+    thread_local! {
+        static SCRATCH: RefCell<(Buffer<u8>, Buffer<u8>)> = RefCell::default();
+    }
+    SCRATCH.with_borrow_mut(|(a_scratch, b_scratch)| {
+        for (rows, mut c) in c.row_chunks(ROWS) {
+            for start in (0..a.columns()).step_by(DEPTH) {
+                let depth = start..a.columns().min(start + DEPTH);
+                let product = PackedProduct::new(cpu, T::PRECISION, depth.len());
+                let packed_a = a_scratch.at_least(product.a_bytes(rows.len()));
+                product.pack_a(a.part(rows.clone(), depth.clone()), packed_a);
+                // With few rows, B is used only a few times: take it in pieces that stay in the nearest cache.
+                let width = if rows.len() <= 32 { 64 } else { product.cached_columns() };
+                for (columns, c) in c.reborrow().column_chunks(width) {
+                    let packed_b = b_scratch.at_least(product.b_bytes(columns.len()));
+                    product.pack_b(b.part(depth.clone(), columns), packed_b);
+                    product.subtract(packed_a, packed_b, c);
+                }
+            }
+        }
+    });
+}

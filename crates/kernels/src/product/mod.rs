@@ -1,0 +1,13 @@
+//! Matrix products, all of the form C ← C − A·B.
+
+mod general;
+mod pack;
+mod packed;
+mod portable;
+mod thin;
+mod tile;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+pub use general::subtract_product;
+pub use packed::PackedProduct;

@@ -1,0 +1,93 @@
+//! Products from operands that are packed once and used many times.
+
+use std::marker::PhantomData;
+
+use super::pack::{BAND, pack};
+use super::tile::{Family, Kernel};
+use crate::{Cpu, MatMut, MatRef, Precision, Scalar};
+
+/// C ← C − A·B at one depth, with A and B packed in one format and C stored as `T`.
+///
+/// Packed operands are plain bytes, aligned to 8 at least, so they can be sent to another rank that uses the
+/// same instruction set. A piece of an operand that starts at a multiple of [`Self::SPLIT`] rows of A, or columns
+/// of B, can be packed and used on its own.
+#[derive(Clone, Copy, Debug)]
+pub struct PackedProduct<T> {
+    cpu: Cpu,
+    family: Family,
+    depth: usize,
+    storage: PhantomData<T>,
+}
+
+impl<T: Scalar> PackedProduct<T> {
+    /// Packed operands can be cut at multiples of this.
+    pub const SPLIT: usize = BAND;
+
+    /// A product in `precision`, whose storage format must be `T`, of operands that share `depth` entries.
+    pub fn new(cpu: Cpu, precision: Precision, depth: usize) -> Self {
+        assert!(precision.storage() == T::PRECISION && depth > 0);
+        Self { cpu, family: Family::new(cpu, precision), depth, storage: PhantomData }
+    }
+
+    /// Bytes in a packed A of `rows`.
+    pub fn a_bytes(&self, rows: usize) -> usize {
+        rows.div_ceil(self.family.rows) * self.family.strip_bytes(self.family.rows, self.depth)
+    }
+
+    /// Bytes in a packed B of `columns`.
+    pub fn b_bytes(&self, columns: usize) -> usize {
+        columns.div_ceil(self.family.columns) * self.family.strip_bytes(self.family.columns, self.depth)
+    }
+
+    /// Packs A. In a 16-bit format it must be column-major, and each row gets its own scale.
+    pub fn pack_a(&self, a: MatRef<'_, T>, packed: &mut [u8]) {
+        assert_eq!(a.columns(), self.depth);
+        pack(self.cpu, self.family, self.family.rows, a.transposed(), packed);
+    }
+
+    /// Packs B. In a 16-bit format it must be row-major, and each column gets its own scale.
+    pub fn pack_b(&self, b: MatRef<'_, T>, packed: &mut [u8]) {
+        assert_eq!(b.rows(), self.depth);
+        pack(self.cpu, self.family, self.family.columns, b, packed);
+    }
+
+    /// How many columns of B stay in the second-level cache while all of A passes by.
+    pub(super) fn cached_columns(&self) -> usize {
+        (self.cpu.l2_bytes() / 2 / self.b_bytes(1)).max(1) * self.family.columns
+    }
+
+    /// Subtracts the product of the packed `a` and `b` from the row-major `c`.
+    pub fn subtract(&self, a: &[u8], b: &[u8], c: MatMut<'_, T>) {
+        assert_eq!((a.len(), b.len()), (self.a_bytes(c.rows()), self.b_bytes(c.columns())));
+        let passes = c.columns().div_ceil(self.cached_columns()).max(1);
+        let width = c.columns().div_ceil(passes).max(1).next_multiple_of(self.family.columns);
+        for (columns, c) in c.column_chunks(width) {
+            self.subtract_cached(a, &b[self.b_bytes(columns.start)..self.b_bytes(columns.end)], c);
+        }
+    }
+
+    fn subtract_cached(&self, a: &[u8], b: &[u8], c: MatMut<'_, T>) {
+        let family = self.family;
+        let columns = c.columns();
+        let edge = (columns - 1) % family.columns + 1;
+        let (a_strip, b_strip) = (self.a_bytes(1), self.b_bytes(1));
+        let whole_rows = c.rows() / family.rows * family.rows;
+        let (a_whole, a_edge) = a.split_at(self.a_bytes(whole_rows));
+        let (c_whole, c_edge) = c.split_rows(whole_rows);
+        for (a, mut c) in [(a_whole, c_whole), (a_edge, c_edge)] {
+            let rows = c.rows().min(family.rows);
+            if rows == 0 {
+                continue;
+            }
+            let [inner, last] =
+                [columns.min(family.columns), edge].map(|n| Kernel::covering(family, rows, n));
+            for (top, a) in (0..).step_by(rows).zip(a.chunks_exact(a_strip)) {
+                for (left, b) in (0..).step_by(family.columns).zip(b.chunks_exact(b_strip)) {
+                    let right = columns.min(left + family.columns);
+                    let kernel = if right == columns { &last } else { &inner };
+                    kernel.subtract(self.depth, a, b, c.reborrow().part(top..top + rows, left..right));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The portable twin of the micro-kernel. It reads the strips of any family, so it can stand in for any kernel.
+
+use bytemuck::{Pod, cast_slice};
+
+use super::tile::{Family, Multiply};
+use crate::precision::{from_bf16, from_f16};
+use crate::{MatMut, Scalar};
+
+/// With `VECTOR_BYTES`, a block of sums that fits sixteen 128-bit registers beside its operands.
+pub(super) const ROWS: usize = 4;
+pub(super) const VECTOR_BYTES: usize = 32;
+
+/// Subtracts the product of the strips `a` and `b` from `c`, whose columns fill whole vectors.
+pub(super) fn subtract<T: Scalar>(family: Family, steps: usize, a: &[u8], b: &[u8], c: MatMut<'_, T>) {
+    let strips = Strips { family, steps, a, b };
+    match family.multiply {
+        Multiply::F64 => strips.subtract::<_, _, _, 4>(c, |sum: f64, a: f64, b| sum + a * b),
+        Multiply::F32 => strips.subtract::<_, _, _, 8>(c, |sum: f32, a: f32, b| sum + a * b),
+        Multiply::WidenedF16 => {
+            strips.subtract::<_, _, _, 8>(c, |sum: f32, a, b| sum + from_f16(a) * from_f16(b))
+        }
+        Multiply::WidenedBf16 => {
+            strips.subtract::<_, _, _, 8>(c, |sum: f32, a, b| sum + from_bf16(a) * from_bf16(b));
+        }
+        Multiply::DotBf16 => strips.subtract::<_, _, _, 8>(c, |sum: f32, a: [u16; 2], b| {
+            sum + from_bf16(a[1]) * from_bf16(b[1]) + from_bf16(a[0]) * from_bf16(b[0])
+        }),
+        Multiply::PairedI16 | Multiply::DotI16 => {
+            strips.subtract::<_, _, _, 8>(c, |sum: i32, a: [i16; 2], b| {
+                let product = |i: usize| i32::from(a[i]) * i32::from(b[i]);
+                sum.wrapping_add(product(0).wrapping_add(product(1)))
+            })
+        }
+    }
+}
+
+struct Strips<'a> {
+    family: Family,
+    steps: usize,
+    a: &'a [u8],
+    b: &'a [u8],
+}
+
+impl Strips<'_> {
+    #[inline(always)]
+    fn subtract<T: Scalar, Word: Pod, Sum: Copy + Default + Into<f64>, const LANES: usize>(
+        &self,
+        mut c: MatMut<'_, T>,
+        multiply_add: impl Fn(Sum, Word, Word) -> Sum,
+    ) {
+        let Family { rows, columns, multiply, .. } = self.family;
+        let (a, a_scales) = self.a.split_at(self.steps * rows * size_of::<Word>());
+        let (b, b_scales) = self.b.split_at(self.steps * columns * size_of::<Word>());
+        let (a, b): (&[Word], &[Word]) = (cast_slice(a), cast_slice(b));
+        for top in (0..c.rows()).step_by(ROWS) {
+            for left in (0..c.columns()).step_by(LANES) {
+                let sums = block_sums::<_, _, LANES>((a, rows, top), (b, columns, left), &multiply_add);
+                for (row, sums) in (top..c.rows()).zip(sums) {
+                    for (column, sum) in (left..).zip(sums) {
+                        let mut product = T::from_f64(sum.into());
+                        if multiply.is_scaled() {
+                            product = product * cast_slice(a_scales)[row] * cast_slice(b_scales)[column];
+                        }
+                        c[(row, column)] -= product;
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Each operand comes as its words, its lanes, and the first lane wanted. Kept apart from the scaling so that the
+/// compiler vectorises the loop along the lanes.
+#[inline(never)]
+fn block_sums<Word: Pod, Sum: Copy + Default, const LANES: usize>(
+    (a, rows, top): (&[Word], usize, usize),
+    (b, columns, left): (&[Word], usize, usize),
+    multiply_add: &impl Fn(Sum, Word, Word) -> Sum,
+) -> [[Sum; LANES]; ROWS] {
+    // Rows past the strip repeat its last one; the caller drops their sums.
+    let lanes: [usize; ROWS] = std::array::from_fn(|row| (top + row).min(rows - 1));
+    let mut sums = [[Sum::default(); LANES]; ROWS];
+    for (a, b) in a.chunks_exact(rows).zip(b.chunks_exact(columns)) {
+        let b = &b[left..][..LANES];
+        for row in 0..ROWS {
+            for lane in 0..LANES {
+                sums[row][lane] = multiply_add(sums[row][lane], a[lanes[row]], b[lane]);
+            }
+        }
+    }
+    sums
+}

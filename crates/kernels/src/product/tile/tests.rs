@@ -1,0 +1,112 @@
+//! Every generated kernel against its portable twin.
+
+use super::*;
+use crate::MatRef;
+use crate::memory::Buffer;
+use crate::product::pack::pack;
+
+/// Values from `value` of a well-spread counter.
+fn matrix<T: Scalar>(len: usize, seed: u64, value: fn(u64) -> f64) -> Vec<T> {
+    let mix = |i: u64| (i + (seed << 32) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(23);
+    (0..len as u64).map(|i| T::from_f64(value(mix(i).wrapping_mul(0xd134_2543_de82_ef95) >> 40))).collect()
+}
+
+fn strip<T: Scalar>(cpu: Cpu, family: Family, lanes: usize, depth: usize, values: &[T]) -> Buffer<u8> {
+    let mut strip = Buffer::zeros(family.strip_bytes(lanes, depth), 1).unwrap();
+    pack(cpu, family, lanes, MatRef::new(values, depth, lanes, Order::RowMajor), &mut strip);
+    strip
+}
+
+/// Runs each tile shape inside a larger C, so that a write past an edge shows.
+fn compare_with_twin<T: Scalar>(cpu: Cpu, precision: Precision, value: fn(u64) -> f64, tolerance: f64) {
+    let family = Family::new(cpu, precision);
+    let (height, width) = (family.rows + 2, family.columns + 2);
+    for depth in [1, 2, 3, 4, 5, 7, 8, 9, 10, 33] {
+        let [a, b] = [(family.rows, 1), (family.columns, 2)].map(|(lanes, seed)| {
+            let values = matrix::<T>(depth * lanes, seed, value);
+            let packed = strip(cpu, family, lanes, depth, &values);
+            assert_eq!(*packed, *strip(Cpu::PORTABLE, family, lanes, depth, &values), "packing, {family:?}");
+            packed
+        });
+        for (rows, columns) in (1..=family.rows).flat_map(|r| (1..=family.columns).map(move |c| (r, c))) {
+            let generated = Kernel::covering(family, rows, columns);
+            assert!(generated.code.is_some(), "{} was not generated", generated.tile);
+            let [ours, twins] = [generated, Kernel { code: None, ..generated }].map(|kernel| {
+                let mut values = matrix::<T>(height * width, 3, value);
+                let c = MatMut::new(&mut values, height, width, Order::RowMajor);
+                kernel.subtract(depth, &a, &b, c.part(1..=rows, 1..=columns));
+                values
+            });
+            for (ours, twins) in ours.into_iter().zip(twins) {
+                let gap = (ours - twins).to_f64().abs();
+                assert!(gap <= tolerance * depth as f64, "{} at depth {depth}: {gap:e}", generated.tile);
+            }
+        }
+    }
+}
+
+fn generating_cpus() -> impl Iterator<Item = Cpu> {
+    Cpu::variants().into_iter().filter(|cpu| cpu.isa() != Isa::Portable)
+}
+
+fn fraction(bits: u64) -> f64 {
+    bits as f64 / 8_388_607.0 - 1.0
+}
+
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "no code is generated for this architecture")]
+fn float_kernels_match_their_twins_exactly_on_small_integers() {
+    let integer = |bits| (bits % 31) as f64 - 15.0;
+    for cpu in generating_cpus() {
+        compare_with_twin::<f64>(cpu, Precision::F64, integer, 0.0);
+        for precision in [Precision::F32, Precision::F16, Precision::Bf16] {
+            compare_with_twin::<f32>(cpu, precision, integer, 0.0);
+        }
+    }
+}
+
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "no code is generated for this architecture")]
+fn float_kernels_differ_from_their_twins_only_by_rounding() {
+    for cpu in generating_cpus() {
+        compare_with_twin::<f64>(cpu, Precision::F64, fraction, 2.0 * f64::EPSILON);
+        for precision in [Precision::F32, Precision::F16, Precision::Bf16] {
+            compare_with_twin::<f32>(cpu, precision, fraction, 2.0 * f64::from(f32::EPSILON));
+        }
+    }
+}
+
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "no code is generated for this architecture")]
+fn i16_kernels_give_the_bits_of_their_twins() {
+    generating_cpus().for_each(|cpu| compare_with_twin::<f32>(cpu, Precision::I16, fraction, 0.0));
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn one_generator_serves_both_widths() {
+    for (isa, vector_len, register) in [(Isa::Avx2, 8, "ymm"), (Isa::Avx512, 16, "zmm")] {
+        let family =
+            Family { isa, multiply: Multiply::PairedI16, rows: 6, columns: 2 * vector_len, vector_len };
+        let code = Tile { family, rows: 6, columns: family.columns }.generate().unwrap();
+        let text = crate::jit::x86::disassemble(&code);
+        // Twelve sums, in a loop of four steps and a loop of one.
+        assert_eq!(text.matches(&format!("vpmaddwd {register}")).count(), 12 * 5);
+        assert!(text.contains("vzeroupper") && !text.contains("xmm"), "{text}");
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn threads_that_race_for_a_kernel_get_the_same_code() {
+    let cache = Cache::new();
+    let family = Family { isa: Isa::Avx2, multiply: Multiply::F32, rows: 6, columns: 16, vector_len: 8 };
+    let entries =
+        || (1..=6).map(|rows| cache.get(Tile { family, rows, columns: 16 }).unwrap().entry().addr());
+    let seen: Vec<Vec<usize>> = std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..8).map(|_| scope.spawn(|| entries().collect())).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    });
+    assert!(seen.iter().all(|entries| *entries == seen[0]));
+    assert_ne!(seen[0][0], seen[0][1]);
+}

@@ -1,0 +1,96 @@
+//! Copies between matrices of either order.
+
+use crate::{Cpu, MatMut, MatRef, Order, Scalar};
+
+/// Lines on each side of a square that stays in the first-level cache while it is turned.
+const SQUARE: usize = 16;
+
+/// Copies `from` into `to`, which has the same shape.
+pub fn copy<T: Scalar>(cpu: Cpu, from: MatRef<'_, T>, mut to: MatMut<'_, T>) {
+    assert_eq!((from.rows(), from.columns()), (to.rows(), to.columns()));
+    if from.order() == to.order() {
+        for (index, line) in from.lines().enumerate() {
+            to.line(index).copy_from_slice(line);
+        }
+    } else if from.order() == Order::RowMajor {
+        rows_to_columns(cpu, from, to);
+    } else {
+        rows_to_columns(cpu, from.transposed(), to.transposed());
+    }
+}
+
+fn rows_to_columns<T: Scalar>(cpu: Cpu, from: MatRef<'_, T>, mut to: MatMut<'_, T>) {
+    let (rows, columns) = (from.rows(), from.columns());
+    for top in (0..rows).step_by(SQUARE) {
+        let band = top..rows.min(top + SQUARE);
+        let (from, mut to) = (from.part(band.clone(), ..), to.reborrow().part(band.clone(), ..));
+        let (done_rows, done_columns) = turn_in_registers(cpu, from, &mut to);
+        let first_column = if done_rows == band.len() { done_columns } else { 0 };
+        for column in first_column..columns {
+            let first_row = if column < done_columns { done_rows } else { 0 };
+            for (row, entry) in to.line(column).iter_mut().enumerate().skip(first_row) {
+                *entry = from.line(row)[column];
+            }
+        }
+    }
+}
+
+/// Copies the leading rows and columns that fill whole register squares, and returns how many those are.
+#[cfg(target_arch = "x86_64")]
+fn turn_in_registers<T: Scalar>(cpu: Cpu, from: MatRef<'_, T>, to: &mut MatMut<'_, T>) -> (usize, usize) {
+    if cpu.isa() == crate::Isa::Portable {
+        return (0, 0);
+    }
+    // SAFETY: every x86 set above the portable one has AVX2. The caller checked that the shapes are equal,
+    // that `from` is row-major and that `to` is column-major.
+    unsafe { avx2::turn(from, to) }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn turn_in_registers<T: Scalar>(_: Cpu, _: MatRef<'_, T>, _: &mut MatMut<'_, T>) -> (usize, usize) {
+    (0, 0)
+}
+
+#[cfg(target_arch = "x86_64")]
+mod avx2 {
+    use std::arch::x86_64::*;
+
+    use crate::{MatMut, MatRef, Scalar};
+
+    /// Works in pieces of 32 bytes of a column by 16 bytes of a row. Loading two rows into the halves of a
+    /// register leaves only shuffles inside each half.
+    ///
+    /// # Safety
+    /// The shapes are equal, `from` is row-major and `to` is column-major.
+    #[target_feature(enable = "avx2")]
+    pub(super) unsafe fn turn<T: Scalar>(from: MatRef<'_, T>, to: &mut MatMut<'_, T>) -> (usize, usize) {
+        let half = 16 / size_of::<T>();
+        let (rows, columns) = (from.rows() / (2 * half) * 2 * half, from.columns() / half * half);
+        let ((source, source_stride), (target, target_stride)) = (from.raw(), to.raw());
+        for column in (0..columns).step_by(half) {
+            for row in (0..rows).step_by(2 * half) {
+                let load = |i: usize| {
+                    let low = source.wrapping_add((row + i) * source_stride + column);
+                    // SAFETY: `i < half`, so both loads are of `half` entries inside the piece.
+                    unsafe { _mm256_loadu2_m128(low.add(half * source_stride).cast(), low.cast()) }
+                };
+                let store = |j: usize, values| {
+                    // SAFETY: `j < half`, so the store is of one column of the piece.
+                    unsafe { _mm256_storeu_ps(target.add((column + j) * target_stride + row).cast(), values) }
+                };
+                let store_pair = |j: usize, a, b| {
+                    store(j, _mm256_shuffle_ps::<0x44>(a, b));
+                    store(j + 1, _mm256_shuffle_ps::<0xee>(a, b));
+                };
+                if half == 2 {
+                    store_pair(0, load(0), load(1));
+                } else {
+                    let (a, b, c, d) = (load(0), load(1), load(2), load(3));
+                    store_pair(0, _mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d));
+                    store_pair(2, _mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d));
+                }
+            }
+        }
+        (rows, columns)
+    }
+}

@@ -1,0 +1,84 @@
+//! Operations on contiguous vectors. Each gives the same bits on every instruction set.
+
+use crate::{Cpu, Scalar};
+
+/// Independent partial sums, enough to hide the latency of an addition.
+const LANES: usize = 32;
+
+/// The largest absolute value: zero if there is none, NaN if any is NaN.
+#[inline(always)]
+pub fn largest<T: Scalar>(cpu: Cpu, values: &[T]) -> T {
+    T::from_size(cpu.vectorized(
+        #[inline(always)]
+        || values.iter().fold(T::Size::default(), |most, value| most.max(value.size())),
+    ))
+}
+
+/// The position of the first value that is [`largest`].
+pub fn position_of_largest<T: Scalar>(cpu: Cpu, values: &[T]) -> Option<usize> {
+    const RUN: usize = 256;
+    // The first of equals has the smallest key.
+    let runs = values.chunks(RUN).map(|run| std::cmp::Reverse(largest(cpu, run).size()));
+    let (run, most) = runs.enumerate().min_by_key(|&(_, size)| size)?;
+    Some(run * RUN + values[run * RUN..].iter().position(|value| value.size() == most.0)?)
+}
+
+/// Multiplies every value by `factor`.
+pub fn scale<T: Scalar>(cpu: Cpu, values: &mut [T], factor: T) {
+    cpu.vectorized(
+        #[inline(always)]
+        || values.iter_mut().for_each(|value| *value *= factor),
+    );
+}
+
+/// `y += factor · x`.
+pub fn add_multiple<T: Scalar>(cpu: Cpu, y: &mut [T], factor: T, x: &[T]) {
+    assert_eq!(x.len(), y.len());
+    cpu.vectorized(
+        #[inline(always)]
+        || y.iter_mut().zip(x).for_each(|(y, &x)| *y += factor * x),
+    );
+}
+
+/// The inner product.
+pub fn dot<T: Scalar>(cpu: Cpu, x: &[T], y: &[T]) -> T {
+    sum_of(cpu, x, y, |x, y| x * y)
+}
+
+/// The sum of the absolute values.
+pub fn absolute_sum<T: Scalar>(cpu: Cpu, x: &[T]) -> T {
+    sum_of(cpu, x, x, |x, _| T::from_size(x.size()))
+}
+
+/// The sum of `term` over pairs of entries, in an order that depends on the length alone.
+#[inline(always)]
+pub fn sum_of<T: Scalar>(cpu: Cpu, x: &[T], y: &[T], term: impl Fn(T, T) -> T) -> T {
+    assert_eq!(x.len(), y.len());
+    let ((x, x_tail), (y, y_tail)) = (x.as_chunks::<LANES>(), y.as_chunks::<LANES>());
+    let lanes = cpu.vectorized(
+        #[inline(always)]
+        || {
+            let mut lanes = [T::ZERO; LANES];
+            for (x, y) in x.iter().zip(y) {
+                for lane in 0..LANES {
+                    lanes[lane] += term(x[lane], y[lane]);
+                }
+            }
+            lanes
+        },
+    );
+    x_tail.iter().zip(y_tail).fold(add_lanes(lanes), |sum, (&x, &y)| sum + term(x, y))
+}
+
+/// Adds a power-of-two number of lanes by halves.
+#[inline(always)]
+pub(crate) fn add_lanes<T: Scalar, const N: usize>(mut lanes: [T; N]) -> T {
+    let mut half = N / 2;
+    while half > 0 {
+        for lane in 0..half {
+            lanes[lane] += lanes[lane + half];
+        }
+        half /= 2;
+    }
+    lanes[0]
+}
