@@ -6,6 +6,7 @@
 
 mod cpu;
 mod jit;
+mod matrix;
 pub mod memory;
 mod precision;
 mod product;
@@ -17,6 +18,7 @@ pub mod vector;
 mod view;
 
 pub use cpu::{Cpu, Isa, IsaError};
+pub use matrix::{Matrix, ShapeError};
 pub use precision::Precision;
 pub use product::{PackedProduct, subtract_product};
 pub use scalar::Scalar;

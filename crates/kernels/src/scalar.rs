@@ -37,8 +37,6 @@ pub trait Scalar:
     const ONE: Self;
     /// The gap between one and the next value.
     const EPSILON: Self;
-    /// The smallest normal value.
-    const MIN_POSITIVE: Self;
 
     /// An integer that orders values by size.
     type Size: Copy + Ord + Default;
@@ -63,7 +61,6 @@ macro_rules! scalar {
             const ZERO: Self = 0.0;
             const ONE: Self = 1.0;
             const EPSILON: Self = <$float>::EPSILON;
-            const MIN_POSITIVE: Self = <$float>::MIN_POSITIVE;
 
             type Size = $integer;
 

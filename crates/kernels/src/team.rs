@@ -22,6 +22,13 @@ pub struct Machine {
     pub team: Team,
 }
 
+impl Machine {
+    /// The same kernels on the calling thread alone, for work inside a task.
+    pub fn serial(&self) -> Self {
+        Self { cpu: self.cpu, team: Team::SERIAL }
+    }
+}
+
 /// Threads could not be provided.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

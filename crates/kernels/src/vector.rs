@@ -23,11 +23,11 @@ pub fn position_of_largest<T: Scalar>(cpu: Cpu, values: &[T]) -> Option<usize> {
     Some(run * RUN + values[run * RUN..].iter().position(|value| value.size() == most.0)?)
 }
 
-/// Multiplies every value by `factor`.
-pub fn scale<T: Scalar>(cpu: Cpu, values: &mut [T], factor: T) {
+/// Divides every value by `divisor`. A reciprocal would round twice, and overflows for a tiny divisor.
+pub fn divide<T: Scalar>(cpu: Cpu, values: &mut [T], divisor: T) {
     cpu.vectorized(
         #[inline(always)]
-        || values.iter_mut().for_each(|value| *value *= factor),
+        || values.iter_mut().for_each(|value| *value = *value / divisor),
     );
 }
 

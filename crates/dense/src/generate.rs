@@ -1,0 +1,49 @@
+//! Matrices that are built from a formula.
+
+use halfstep_kernels::memory::{self, MemoryError};
+use halfstep_kernels::{Matrix, Order, Team};
+
+/// The surface of the unit cube, cut into square panels that each carry an even charge.
+#[derive(Clone, Copy, Debug)]
+pub struct Cube {
+    /// Panels along an edge, so that a face has the square of this.
+    pub panels: u32,
+}
+
+impl Cube {
+    /// The capacitance in units of 4πε₀, from Hwang and Mascagni (2004).
+    pub const PUBLISHED_CAPACITANCE: f64 = 0.660678;
+
+    /// The potential at the centre of each panel from a unit charge density on each.
+    pub fn matrix(self, team: &Team) -> Result<Matrix<'static>, MemoryError> {
+        let (m, h) = (self.panels as usize, self.side());
+        let n = m.saturating_mul(m).saturating_mul(6);
+        let mut values = memory::zeros(n, n)?;
+        let centre = |panel: usize| {
+            let face = panel / (m * m);
+            let mut point =
+                [(face % 2) as f64, ((panel / m % m) as f64 + 0.5) * h, ((panel % m) as f64 + 0.5) * h];
+            point.rotate_right(face / 2);
+            point
+        };
+        let centres: Vec<[f64; 3]> = (0..n).map(centre).collect();
+        team.for_each(values.chunks_mut(n.max(1)).enumerate(), |(panel, row)| {
+            let [x, y, z] = centres[panel];
+            for (entry, other) in row.iter_mut().zip(&centres) {
+                *entry =
+                    h * h / ((x - other[0]).powi(2) + (y - other[1]).powi(2) + (z - other[2]).powi(2)).sqrt();
+            }
+            row[panel] = 4.0 * h * libm::log1p(std::f64::consts::SQRT_2);
+        });
+        Ok(Matrix::new(values, n, n, Order::RowMajor).expect("allocated in this shape"))
+    }
+
+    /// The whole charge, from the densities that hold the surface at potential one.
+    pub fn capacitance(self, densities: &[f64]) -> f64 {
+        self.side().powi(2) * densities.iter().sum::<f64>()
+    }
+
+    fn side(self) -> f64 {
+        1.0 / f64::from(self.panels)
+    }
+}

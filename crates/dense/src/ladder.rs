@@ -1,0 +1,103 @@
+//! Which precision to try first, how long to stay with it, and which to try next.
+//!
+//! The choices come from a model of the cost, in `f64` flops for each entry of the matrix, that knows only sizes
+//! and the CPU's model. A clock or the thread count would make the result's bits depend on the day.
+
+use halfstep_kernels::{Cpu, Precision};
+
+use crate::refine::Patience;
+
+/// What reading one byte from memory costs.
+const BYTE: f64 = 3.0;
+/// Below this order, `f64` factors take a few milliseconds, and nothing narrower is worth the risk of a retry.
+const SMALLEST_NARROWED: usize = 640;
+/// Narrow factors that gain fewer digits in a step than this have missed so much that `f32` will fail too.
+const HOPELESS_RATE: f64 = 0.02;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ladder {
+    pub(crate) cpu: Cpu,
+    pub(crate) n: usize,
+    pub(crate) right_hand_sides: usize,
+}
+
+impl Ladder {
+    /// The fastest precision that is likely to succeed.
+    pub(crate) fn first(self) -> Precision {
+        if self.n < SMALLEST_NARROWED {
+            return Precision::F64;
+        }
+        self.cheapest([Precision::F64, Precision::F32, Precision::I16])
+    }
+
+    /// What follows factors that failed while gaining `rate` digits in a step.
+    pub(crate) fn after(self, failed: Precision, rate: f64) -> Precision {
+        if failed.bytes() > 2 || self.n < SMALLEST_NARROWED || rate < HOPELESS_RATE {
+            return Precision::F64;
+        }
+        self.cheapest([Precision::F64, Precision::F32])
+    }
+
+    /// Stays with `precision` while finishing looks cheaper than starting again one rung up.
+    pub(crate) fn patience(self, precision: Precision) -> Patience {
+        let worth = self.total(self.after(precision, f64::INFINITY)) / self.step(precision);
+        Patience { grace: ((worth / 5.0) as usize).clamp(4, Patience::FULL.grace), worth }
+    }
+
+    /// Whether new `f64` factors cost less than `steps` of refinement with those at hand.
+    pub(crate) fn refactoring_pays(self, precision: Precision, steps: usize) -> bool {
+        precision != Precision::F64 && self.total(Precision::F64) < (steps + 2) as f64 * self.step(precision)
+    }
+
+    /// The block size. Wide blocks feed the kernels best, but put more of the work into the panels.
+    pub(crate) fn block(self) -> usize {
+        match self.n {
+            0..1024 => 64,
+            1024..3072 => 128,
+            _ => 256,
+        }
+    }
+
+    /// The first of the cheapest.
+    fn cheapest<const N: usize>(self, choices: [Precision; N]) -> Precision {
+        choices.into_iter().min_by(|&a, &b| self.total(a).total_cmp(&self.total(b))).unwrap_or(Precision::F64)
+    }
+
+    /// Factoring, and refining a typical matrix.
+    fn total(self, precision: Precision) -> f64 {
+        let flops = 2.0 / 3.0 * self.n as f64;
+        // Loading the matrix, and estimating the condition, are passes over the factors.
+        let (arithmetic, passes, steps) = match precision {
+            Precision::F64 => (flops, 8.0, 1.0),
+            Precision::F32 => (flops / 2.0, 4.0, 4.0),
+            _ => {
+                let in_panels = flops.min(self.block() as f64);
+                ((in_panels + (flops - in_panels) / self.cpu.i16_speedup()) / 2.0, 4.0, 8.0)
+            }
+        };
+        arithmetic + passes * BYTE * precision.storage().bytes() as f64 + steps * self.step(precision)
+    }
+
+    /// One solve and one product with A, for all right-hand sides.
+    fn step(self, precision: Precision) -> f64 {
+        let bytes = precision.storage().bytes() as f64;
+        BYTE * (8.0 + bytes) + self.right_hand_sides.saturating_sub(1) as f64 * (2.0 + bytes / 4.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_rung_follows_the_sizes_and_the_core() {
+        for cpu in Cpu::variants() {
+            let first = |n, right_hand_sides| Ladder { cpu, n, right_hand_sides }.first();
+            let narrowest = if cpu.i16_speedup() > 1.0 { Precision::I16 } else { Precision::F32 };
+            assert_eq!(first(100, 1), Precision::F64);
+            assert_eq!(first(1000, 1), Precision::F32);
+            assert_eq!(first(8192, 1), narrowest);
+            assert_eq!(first(8192, 8192), Precision::F64);
+        }
+    }
+}

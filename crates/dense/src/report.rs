@@ -1,0 +1,108 @@
+//! What a solve says about its result. The serialised field names are those of `--json`.
+
+use std::fmt;
+
+use halfstep_kernels::{Isa, Matrix, Precision};
+use serde::{Serialize, Serializer};
+
+/// The solution of A·X = B, and how it was found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Solution {
+    /// Column-major, in the shape of B.
+    pub x: Matrix<'static>,
+    /// How it was found, and how good it is.
+    pub report: Report,
+}
+
+/// How a solution was found, and how good it is.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The order of the matrix.
+    pub n: usize,
+    /// The number of columns of B.
+    pub right_hand_sides: usize,
+    /// The precision of the factors that gave x.
+    #[serde(serialize_with = "by_name")]
+    pub precision: Precision,
+    /// The kind of those factors.
+    pub factorization: Method,
+    /// Every set of factors tried, in order.
+    pub attempts: Vec<Attempt>,
+    /// GMRES steps after the first solve, for the column that took the most.
+    pub iterations: usize,
+    /// The largest ‖b − Ax‖∞ / (‖A‖∞‖x‖∞) of any column, on the system as given or the equilibrated one.
+    pub backward_error: f64,
+    /// An estimate of 1 / (‖A‖∞‖A⁻¹‖∞) for the equilibrated matrix.
+    pub rcond: f64,
+    /// Whether x passed every check. False only for a result that was forced.
+    pub verified: bool,
+    /// What a user should be told about x.
+    pub warnings: Vec<String>,
+    /// The instruction set of the kernels.
+    #[serde(serialize_with = "by_name")]
+    pub isa: Isa,
+    /// The threads that were available.
+    pub threads: usize,
+    /// The time of the whole call.
+    pub seconds: f64,
+}
+
+/// A kind of factorisation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Method {
+    /// LU with partial pivoting.
+    Lu,
+}
+
+/// One set of factors, and what came of it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// The precision of the factors.
+    #[serde(serialize_with = "by_name")]
+    pub precision: Precision,
+    /// How the attempt ended.
+    pub outcome: Outcome,
+    /// GMRES steps taken.
+    pub iterations: usize,
+    /// The time spent on factoring and refining.
+    pub seconds: f64,
+}
+
+/// How an attempt ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// Every right-hand side passed the checks.
+    Solved,
+    /// Refinement stalled, or was too slow to be worth finishing.
+    NotConverged,
+    /// The matrix is too near to a singular one for these factors to tell the two apart.
+    IllConditioned,
+    /// The pivots grew so much that the factors are useless. The next attempt shuffles the columns.
+    PivotGrowth,
+    /// The matrix is singular to working precision.
+    Singular,
+}
+
+impl fmt::Display for Attempt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} factors ", self.precision)?;
+        match self.outcome {
+            Outcome::Solved => write!(f, "solved it"),
+            Outcome::NotConverged => write!(f, "had not converged after {} iterations", self.iterations),
+            Outcome::IllConditioned => write!(f, "could not tell the matrix from a singular one"),
+            Outcome::PivotGrowth => write!(f, "were spoilt by pivot growth"),
+            Outcome::Singular => write!(f, "showed the matrix to be singular"),
+        }
+    }
+}
+
+fn by_name<S: Serializer>(value: &impl fmt::Display, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(value)
+}

@@ -1,0 +1,268 @@
+//! The solver's options and entry points.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use halfstep_kernels::{Cpu, Isa, Machine, MatRef, Matrix, Order, Precision, Team, memory, vector};
+
+use crate::equilibrate::Equilibration;
+use crate::job::{ILL_CONDITIONED, Job, Proven, Tally};
+use crate::refine::error_limit;
+use crate::system::System;
+use crate::{Attempt, Error, Method, Observer, ROUNDOFF, Report, Solution};
+
+const LARGEST_BLOCK: usize = 2048;
+/// Flops that are over before a second thread has woken.
+const SERIAL_FLOPS: f64 = 1e7;
+
+/// Solves A·X = B. The defaults suit most systems, and each option can be set in a chain.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Solver {
+    pub(crate) precision: Option<Precision>,
+    pub(crate) fallback: bool,
+    pub(crate) force: bool,
+    pub(crate) block: Option<usize>,
+    threads: Option<usize>,
+    isa: Option<Isa>,
+}
+
+impl Default for Solver {
+    fn default() -> Self {
+        Self { precision: None, fallback: true, force: false, block: None, threads: None, isa: None }
+    }
+}
+
+impl Solver {
+    /// A solver with the default options.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The precision of the first factors. By default, the fastest that is likely to succeed.
+    pub fn precision(self, precision: impl Into<Option<Precision>>) -> Self {
+        Self { precision: precision.into(), ..self }
+    }
+
+    /// Whether factors that fail are followed by wider ones. On by default.
+    pub fn fallback(self, fallback: bool) -> Self {
+        Self { fallback, ..self }
+    }
+
+    /// Whether to return the best x of `f64` factors even if the matrix is singular or x fails the checks. The
+    /// report then has `verified` false, and a warning. Off by default.
+    pub fn force(self, force: bool) -> Self {
+        Self { force, ..self }
+    }
+
+    /// The width of a block column, up to 2048. By default it follows the size of the matrix.
+    pub fn block(self, block: impl Into<Option<usize>>) -> Self {
+        Self { block: block.into(), ..self }
+    }
+
+    /// The number of threads, which does not change the result. By default, one for each core.
+    pub fn threads(self, threads: impl Into<Option<usize>>) -> Self {
+        Self { threads: threads.into(), ..self }
+    }
+
+    /// The instruction set. By default the one in `HALFSTEP_ISA`, or else the fastest.
+    pub fn isa(self, isa: impl Into<Option<Isa>>) -> Self {
+        Self { isa: isa.into(), ..self }
+    }
+
+    /// Checks the options alone, for callers who would rather know before they read a large matrix.
+    pub fn check(&self) -> Result<(), Error> {
+        self.machine().map(drop)
+    }
+
+    /// Solves A·X = B, reading both where they lie.
+    pub fn solve(&self, a: &Matrix<'_>, b: &Matrix<'_>) -> Result<Solution, Error> {
+        self.solve_observed(a, b, &())
+    }
+
+    /// [`solve`](Self::solve), with progress and cancellation.
+    pub fn solve_observed(
+        &self,
+        a: &Matrix<'_>,
+        b: &Matrix<'_>,
+        observer: &dyn Observer,
+    ) -> Result<Solution, Error> {
+        let start = Instant::now();
+        check_shapes(a, b)?;
+        Ok(Prepared::new(self, a.borrowed())?.solve(b, None, observer, start)?.0)
+    }
+
+    /// Factors A, to solve with it many times. Refinement needs A itself, so the result keeps it: pass
+    /// [`Matrix::borrowed`] to lend it instead.
+    pub fn factor<'a>(&self, a: Matrix<'a>) -> Result<Factorization<'a>, Error> {
+        self.factor_observed(a, &())
+    }
+
+    /// [`factor`](Self::factor), with progress and cancellation.
+    pub fn factor_observed<'a>(
+        &self,
+        a: Matrix<'a>,
+        observer: &dyn Observer,
+    ) -> Result<Factorization<'a>, Error> {
+        let start = Instant::now();
+        let nothing =
+            Matrix::new(Vec::new(), a.rows(), 0, Order::ColumnMajor).expect("no columns, no values");
+        check_shapes(&a, &nothing)?;
+        let prepared = Prepared::new(self, a)?;
+        let (Solution { report, .. }, proven) = prepared.solve(&nothing, None, observer, start)?;
+        Ok(Factorization { prepared, proven: Mutex::new(proven), report })
+    }
+
+    fn machine(&self) -> Result<Machine, Error> {
+        if let Some(block) = self.block.filter(|block| !(1..=LARGEST_BLOCK).contains(block)) {
+            return Err(Error::Block { block, most: LARGEST_BLOCK });
+        }
+        Ok(Machine { cpu: Cpu::select(self.isa)?, team: Team::new(self.threads)? })
+    }
+}
+
+/// A matrix with its factors, which have shown that it is not singular.
+#[derive(Debug)]
+pub struct Factorization<'a> {
+    prepared: Prepared<'a>,
+    proven: Mutex<Arc<Proven>>,
+    report: Report,
+}
+
+impl Factorization<'_> {
+    /// Solves A·X = B, with the checks of [`Solver::solve`]. If the factors fail on this B, or B is so wide that
+    /// `f64` factors pay, they are replaced, for later calls too.
+    pub fn solve(&self, b: &Matrix<'_>) -> Result<Solution, Error> {
+        self.solve_observed(b, &())
+    }
+
+    /// [`solve`](Self::solve), with progress and cancellation.
+    pub fn solve_observed(&self, b: &Matrix<'_>, observer: &dyn Observer) -> Result<Solution, Error> {
+        let start = Instant::now();
+        check_shapes(&self.prepared.a, b)?;
+        // The lock is never held during a solve, so calls from many threads run side by side.
+        let kept = || self.proven.lock().unwrap_or_else(PoisonError::into_inner);
+        let before = Arc::clone(&kept());
+        let (solution, after) = self.prepared.solve(b, Some(Arc::clone(&before)), observer, start)?;
+        if !Arc::ptr_eq(&before, &after) {
+            *kept() = after;
+        }
+        Ok(solution)
+    }
+
+    /// How the first factors were found. It is the report of a solve with no right-hand sides.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+}
+
+/// A matrix that has been checked and scanned.
+#[derive(Debug)]
+struct Prepared<'a> {
+    options: Solver,
+    a: Matrix<'a>,
+    scaling: Equilibration,
+}
+
+impl<'a> Prepared<'a> {
+    fn new(options: &Solver, a: Matrix<'a>) -> Result<Self, Error> {
+        let machine = sized(options.machine()?, a.rows(), 0);
+        let scaling = machine.team.enter(|| Equilibration::new(&machine, MatRef::from(&a)))?;
+        tracing::debug!("equilibrated the matrix");
+        Ok(Self { options: options.clone(), a, scaling })
+    }
+
+    fn solve(
+        &self,
+        b: &Matrix<'_>,
+        existing: Option<Arc<Proven>>,
+        observer: &dyn Observer,
+        start: Instant,
+    ) -> Result<(Solution, Arc<Proven>), Error> {
+        let (n, count) = (b.rows(), b.columns());
+        // Threads are looked up for each call: those of an earlier one are gone if the process has forked.
+        let machine = self.options.machine()?;
+        let (isa, threads) = (machine.cpu.isa(), machine.team.size());
+        let machine = sized(machine, n, count);
+        check_finite(machine.cpu, b)?;
+        if self.scaling.has_empty_line && !self.options.force {
+            return Err(Error::Singular { rcond: 0.0 });
+        }
+
+        let mut x = memory::zeros(n, count)?;
+        let system = System::new(&machine, MatRef::from(&self.a), &self.scaling);
+        let attempts = Vec::new();
+        let mut job =
+            Job { options: &self.options, system: &system, observer, b: b.into(), x: &mut x, attempts };
+        let (proven, tally) = machine.team.enter(|| job.run(existing))?;
+        let attempts: Vec<Attempt> = job.attempts;
+
+        let report = Report {
+            n,
+            right_hand_sides: count,
+            precision: proven.factors.precision,
+            factorization: Method::Lu,
+            attempts,
+            iterations: tally.steps,
+            backward_error: tally.backward_error,
+            rcond: proven.rcond,
+            verified: proven.rcond >= ROUNDOFF && tally.failed_at_rate.is_none(),
+            warnings: warnings(n, proven.rcond, &tally),
+            isa,
+            threads,
+            seconds: start.elapsed().as_secs_f64(),
+        };
+        let x = Matrix::new(x, n, count, Order::ColumnMajor).expect("allocated in this shape");
+        Ok((Solution { x, report }, proven))
+    }
+}
+
+fn sized(machine: Machine, n: usize, right_hand_sides: usize) -> Machine {
+    let flops = (n as f64).powi(2) * (2.0 / 3.0 * n as f64 + 4.0 * right_hand_sides as f64);
+    if flops < SERIAL_FLOPS { machine.serial() } else { machine }
+}
+
+fn check_shapes(a: &Matrix<'_>, b: &Matrix<'_>) -> Result<(), Error> {
+    if a.rows() != a.columns() || a.rows() == 0 {
+        return Err(Error::NotSquare { rows: a.rows(), columns: a.columns() });
+    }
+    if b.rows() != a.rows() {
+        return Err(Error::RightHandSide { n: a.rows(), rows: b.rows(), columns: b.columns() });
+    }
+    Ok(())
+}
+
+fn check_finite(cpu: Cpu, b: &Matrix<'_>) -> Result<(), Error> {
+    let Some(at) = vector::position_of_largest(cpu, b.values()).filter(|&at| !b.values()[at].is_finite())
+    else {
+        return Ok(());
+    };
+    let (row, column) = match b.order() {
+        Order::RowMajor => (at / b.columns(), at % b.columns()),
+        Order::ColumnMajor => (at % b.rows(), at / b.rows()),
+    };
+    Err(Error::NotFinite { matrix: "b", row, column, value: b.values()[at] })
+}
+
+fn warnings(n: usize, rcond: f64, tally: &Tally) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if rcond < ROUNDOFF {
+        warnings.push(format!("{}: no digit of x can be trusted", Error::Singular { rcond }));
+    } else if rcond < ILL_CONDITIONED {
+        let trusted = match (rcond / ROUNDOFF).log10().floor() as usize {
+            0 => "x may have no correct digit".to_owned(),
+            1 => "only about 1 digit of x can be trusted".to_owned(),
+            digits => format!("only about {digits} digits of x can be trusted"),
+        };
+        warnings.push(format!(
+            "the matrix is ill-conditioned (reciprocal condition number {rcond:.1e}): {trusted}"
+        ));
+    }
+    if tally.failed_at_rate.is_some() {
+        let (error, limit) = (tally.backward_error, error_limit(n));
+        warnings.push(format!(
+            "x is not verified: its backward error {error:.1e} is above the limit {limit:.1e}"
+        ));
+    }
+    warnings
+}
