@@ -1,0 +1,170 @@
+//! Works out from the first lines of a file what separates its cells, where the values start, and whether the
+//! rows carry labels.
+
+use super::cells::{COMMA, Cell, Look, SEMICOLON, Separator, TAB, pieces};
+use crate::error::{Fault, ReadErrorKind};
+use crate::number;
+
+/// A line that is neither empty nor a comment.
+pub(super) struct Line {
+    pub number: u64,
+    pub text: String,
+}
+
+pub(super) struct Layout {
+    pub separator: Separator,
+    /// How many of the lines are titles and headers.
+    pub skipped: usize,
+    pub header: Header,
+    pub notes: Vec<String>,
+}
+
+/// What the last line above the values says of their columns.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Header {
+    /// Nothing: there is no such line, or it is a title.
+    Absent,
+    /// It names every column.
+    Full,
+    /// It names all but the first column, which holds labels of rows.
+    RowLabels,
+    /// It has one cell fewer than the rows, but may just be a title of that length.
+    OneShort,
+}
+
+impl Layout {
+    /// `declared` is the separator of a `sep=` line.
+    pub fn of(lines: &[Line], declared: Option<Separator>) -> Result<Self, Fault> {
+        let rows = surest_rows(lines);
+        let first_row = rows.first().ok_or(ReadErrorKind::Empty)?;
+        let separator = declared.unwrap_or_else(|| detect_separator(&rows));
+        let width = separator.split(first_row).count();
+
+        // If every line is text, the last is read as a row, for a message that shows what is there.
+        let mut skipped =
+            lines.iter().position(|line| !is_text(&line.text, separator, width)).unwrap_or(lines.len() - 1);
+        let header = if is_numbered_header(&lines[skipped..], separator) {
+            skipped += 1;
+            Header::RowLabels
+        } else if let Some(above) = lines[..skipped].last() {
+            classify_header(&above.text, &lines[skipped..], separator, width)
+        } else {
+            Header::Absent
+        };
+        Ok(Self { separator, skipped, header, notes: describe(&lines[..skipped], header) })
+    }
+}
+
+/// The lines that hold nothing but values. Failing that, the last line with a value in it, or just the last.
+fn surest_rows(lines: &[Line]) -> Vec<&str> {
+    let texts = || lines.iter().map(|line| line.text.as_str());
+    let mut rows: Vec<&str> = texts().filter(|text| pieces(text).all(is_value)).collect();
+    if rows.is_empty() {
+        rows.extend(texts().rfind(|text| pieces(text).any(is_value)).or_else(|| texts().next_back()));
+    }
+    rows
+}
+
+fn is_value(text: &str) -> bool {
+    Look::of(text) == Look::Value
+}
+
+/// A comma separates only where nothing else does, since it may be a decimal comma.
+fn detect_separator(rows: &[&str]) -> Separator {
+    let cells = |separator: Separator| rows.iter().flat_map(move |row| separator.split(row));
+    let splits = |separator: Separator, row: &str| separator.split(row).nth(1).is_some();
+    let holds_several =
+        |cell: &Cell<'_>| !cell.quoted && cell.text.contains([' ', '\t']) && pieces(cell.text).all(is_value);
+
+    if rows.iter().any(|row| row.contains(';')) {
+        return SEMICOLON;
+    }
+    let has_tabs = rows.iter().all(|row| splits(TAB, row.trim_start()));
+    let comma_ends_cell = cells(Separator::Spaces).any(|cell| cell.text.ends_with(','));
+    let has_commas = rows.iter().any(|row| splits(COMMA, row));
+    if comma_ends_cell || has_commas && !has_tabs && !cells(COMMA).any(|cell| holds_several(&cell)) {
+        return COMMA;
+    }
+    // A tab before every row is indentation. Before the first alone, it is the empty corner of a header.
+    let indented = rows.len() > 1 && rows.iter().all(|row| row.starts_with('\t'));
+    let mixed_with_spaces =
+        cells(TAB).filter(holds_several).any(|cell| !number::has_grouped_digits(cell.text));
+    if rows.iter().all(|row| splits(TAB, row)) && !indented && !mixed_with_spaces {
+        TAB
+    } else {
+        Separator::Spaces
+    }
+}
+
+/// Whether `line` is a title or a header, above rows of `width` cells. In doubt it is a row, since a faulty row
+/// then ends in an error, while a skipped one would change the matrix.
+fn is_text(line: &str, separator: Separator, width: usize) -> bool {
+    let looks = || separator.split(line).filter(|cell| !cell.text.is_empty()).map(|cell| Look::of(cell.text));
+    let count = |wanted| looks().filter(|&look| look == wanted).count();
+    let (cells, words, values) = (looks().count(), count(Look::Word), count(Look::Value));
+    let starts_with_word = looks().next() == Some(Look::Word);
+
+    let is_underline = line.trim().len() > 2 && line.chars().all(|c| matches!(c, '-' | '=' | '_' | ' '));
+    let is_date = values == 0 && cells < width && line.matches(['-', '/']).count() == 2;
+    // Where spaces separate, the words and numbers of a sentence are cells too.
+    let is_sentence = separator == Separator::Spaces && starts_with_word && words > 1 && words >= values;
+    let is_wordy = match cells == width {
+        true => words == cells || words > 1 && values == 0,
+        false => words > values || words == values && starts_with_word,
+    };
+    is_underline || is_date || is_sentence || is_wordy
+}
+
+/// What pandas writes for unnamed columns and rows: `,0,1,2` above rows that start with their labels.
+fn is_numbered_header(lines: &[Line], separator: Separator) -> bool {
+    let [header, rows @ ..] = lines else { return false };
+    let mut names = separator.split(&header.text).map(|cell| cell.text);
+    let has_corner = names.next() == Some("");
+    let labels = || rows.iter().filter_map(|row| separator.split(&row.text).next()).map(|cell| cell.text);
+    has_corner
+        && counts_up(names)
+        && (counts_up(labels()) || !rows.is_empty() && labels().all(|label| Look::of(label) == Look::Word))
+}
+
+/// Whether these are the integers from 0 or from 1, in order.
+fn counts_up<'a>(mut texts: impl Iterator<Item = &'a str>) -> bool {
+    let Some(Ok(first @ 0..=1)) = texts.next().map(str::parse::<usize>) else { return false };
+    texts.zip(first + 1..).all(|(text, expected)| text.parse() == Ok(expected))
+}
+
+fn classify_header(header: &str, rows: &[Line], separator: Separator, width: usize) -> Header {
+    let names: Vec<&str> = separator.split(header).map(|cell| cell.text).collect();
+    let has_label = |row: &Line| {
+        let mut cells = separator.split(&row.text);
+        let (Some(first), Some(second)) = (cells.next(), cells.next()) else { return false };
+        first.quoted && !second.quoted && !first.text.contains(',') || Look::of(first.text) == Look::Word
+    };
+    match names[..] {
+        ["" | "Unnamed: 0", ref rest @ ..] if names.len() == width && !rest.contains(&"") => {
+            Header::RowLabels
+        }
+        _ if names.contains(&"") => Header::Absent,
+        _ if names.len() == width => Header::Full,
+        _ if names.len() + 1 != width => Header::Absent,
+        _ if rows.iter().all(has_label) => Header::RowLabels,
+        _ => Header::OneShort,
+    }
+}
+
+fn describe(skipped: &[Line], header: Header) -> Vec<String> {
+    let what = match header {
+        Header::Full | Header::RowLabels => "a header",
+        Header::Absent | Header::OneShort => "a title",
+    };
+    let mut notes = match skipped {
+        [] => Vec::new(),
+        [only] => vec![format!("line {} is taken as {what}", only.number)],
+        [first, .., last] => {
+            vec![format!("lines {} to {} are taken as a title and header", first.number, last.number)]
+        }
+    };
+    if header == Header::RowLabels {
+        notes.push("column 1 has no name, and is taken as row labels".to_owned());
+    }
+    notes
+}

@@ -1,0 +1,75 @@
+//! Rows of numbers separated by commas, semicolons, tabs or spaces.
+
+mod cells;
+mod layout;
+mod one_column;
+mod table;
+
+use std::io::{self, Write};
+
+use self::cells::{Separator, pieces};
+use self::layout::{Layout, Line};
+use self::table::Table;
+use crate::error::Fault;
+use crate::lines::{Lines, before_comment, is_comment};
+use crate::matrix::{Matrix, View};
+
+/// The layout is judged from the first lines, up to whichever of these is reached first.
+const SAMPLE_LINES: usize = 256;
+const SAMPLE_BYTES: usize = 1 << 20;
+
+pub(crate) fn read(mut lines: Lines<'_>) -> Result<Matrix, Fault> {
+    let mut declared = None;
+    let mut sample = Vec::new();
+    let mut bytes = 0;
+    // Three lines are needed however long they are: a header, and two rows to compare.
+    while (sample.len() < 3 || sample.len() < SAMPLE_LINES && bytes < SAMPLE_BYTES) && advance(&mut lines)? {
+        match declared_separator(lines.text()) {
+            Some(separator) if sample.is_empty() => declared = Some(separator),
+            _ => sample.push(Line { number: lines.number(), text: before_comment(lines.text()).to_owned() }),
+        }
+        bytes += lines.text().len();
+    }
+
+    let layout = Layout::of(&sample, declared)?;
+    let rows = sample.into_iter().skip(layout.skipped);
+    let mut table = Table::new(layout, declared.is_some());
+    for row in rows {
+        table.push_row(&row.text, row.number)?;
+    }
+    while advance(&mut lines)? {
+        table.push_row(before_comment(lines.text()), lines.number())?;
+    }
+    table.finish()
+}
+
+/// Moves to the next line that holds more than separators or a comment.
+fn advance(lines: &mut Lines<'_>) -> Result<bool, Fault> {
+    while lines.advance()? {
+        if !is_comment(lines.text()) && pieces(before_comment(lines.text())).next().is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// The separator of Excel's `sep=;` line.
+fn declared_separator(line: &str) -> Option<Separator> {
+    let (key, rest) = line.trim_start().trim_start_matches('"').split_once('=')?;
+    match rest.bytes().next().filter(|_| key.eq_ignore_ascii_case("sep"))? {
+        b' ' => Some(Separator::Spaces),
+        byte @ (b',' | b';' | b'\t' | b'|' | b':') => Some(Separator::Each(byte)),
+        _ => None,
+    }
+}
+
+pub(crate) fn write(out: &mut impl Write, matrix: View<'_>, separator: char) -> io::Result<()> {
+    for row in 0..matrix.rows {
+        for column in 0..matrix.columns {
+            let end = if column + 1 == matrix.columns { '\n' } else { separator };
+            // `Debug` gives the shortest exact digits, with a point or an exponent, so no row reads as a header.
+            write!(out, "{:?}{end}", matrix.at(row, column))?;
+        }
+    }
+    Ok(())
+}

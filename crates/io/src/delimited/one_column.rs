@@ -1,0 +1,58 @@
+//! Tells two columns of a comma-separated file from one column with commas inside its numbers.
+
+use crate::error::{Fault, ReadErrorKind, Token};
+use crate::number::{self, has_grouped_digits, is_digits, unsigned};
+
+/// The evidence of the rows so far.
+#[derive(Default)]
+pub(super) struct OneColumn {
+    ruled_out: bool,
+    /// The first row with a comma, and its line.
+    example: Option<(Token, u64)>,
+    /// Whether some row is strange as two values: nobody writes 5 as the `05` of `1,05`, or 0 as `-0`.
+    strange_as_two: bool,
+}
+
+impl OneColumn {
+    /// Starts weighing, unless the file has told that it is not one column.
+    pub fn new(possible: bool) -> Self {
+        Self { ruled_out: !possible, ..Self::default() }
+    }
+
+    pub fn weigh(&mut self, row: &str, line: u64) {
+        let row = row.trim();
+        if self.ruled_out || is_digits(unsigned(row)) {
+            return;
+        }
+        let is_one_number = || number::parse(row).is_some() || has_grouped_digits(row);
+        match row.split_once(',') {
+            Some((whole, rest)) if is_digits(unsigned(whole)) && !rest.is_empty() && is_one_number() => {
+                self.example.get_or_insert_with(|| (Token::new(row), line));
+                self.strange_as_two |= whole == "-0" || matches!(rest.as_bytes(), [b'0', b'0'..=b'9', ..]);
+            }
+            _ => self.ruled_out = true,
+        }
+    }
+
+    /// The error for rows that fail as two columns, if they would pass as one.
+    pub fn fault(&self) -> Option<Fault> {
+        self.doubt().map(|(row, line)| ReadErrorKind::AmbiguousColumn(row.clone()).at(*line))
+    }
+
+    /// The note for a file that was read as several columns but might be one. A square is taken at its word.
+    pub fn finish(&self, is_square: bool) -> Result<Option<String>, Fault> {
+        if let Some(fault) = self.fault().filter(|_| self.strange_as_two) {
+            return Err(fault);
+        }
+        Ok(self.doubt().filter(|_| !is_square).map(|(row, line)| {
+            format!(
+                "the comma in {row} on line {line} is taken to separate columns; \
+                 for one column with decimal commas, add a first line \"sep=;\""
+            )
+        }))
+    }
+
+    fn doubt(&self) -> Option<&(Token, u64)> {
+        self.example.as_ref().filter(|_| !self.ruled_out)
+    }
+}

@@ -1,0 +1,184 @@
+//! Collects rows into a matrix, and settles the doubts that only the whole file can.
+
+use halfstep_kernels::memory::{MemoryError, require};
+
+use super::cells::{COMMA, Look, SEMICOLON, Separator};
+use super::layout::{Header, Layout};
+use super::one_column::OneColumn;
+use crate::error::{Fault, ReadErrorKind, Token};
+use crate::matrix::{Matrix, Order};
+use crate::number::{self, Numbers};
+
+/// `require` lets smaller requests pass unchecked, and many small steps could then exhaust memory.
+const GROWTH_MARGIN: u64 = 16 << 20;
+
+pub(super) struct Table {
+    separator: Separator,
+    header: Header,
+    matrix: Matrix,
+    numbers: Numbers,
+    one_column: OneColumn,
+    first_line: u64,
+    /// Whether the first row reads `0,1,2`, like the header that pandas gives to unnamed columns.
+    starts_with_count: bool,
+    /// Whether the second row has a decimal point, which pandas writes in every float.
+    has_fractions: bool,
+}
+
+impl Table {
+    pub fn new(layout: Layout, separator_is_declared: bool) -> Self {
+        let Layout { separator, header, notes, .. } = layout;
+        let names_columns = matches!(header, Header::Full | Header::RowLabels);
+        Self {
+            separator,
+            header,
+            matrix: Matrix { rows: 0, columns: 0, order: Order::RowMajor, values: Vec::new(), notes },
+            numbers: Numbers::default(),
+            one_column: OneColumn::new(separator == COMMA && !separator_is_declared && !names_columns),
+            first_line: 0,
+            starts_with_count: false,
+            has_fractions: false,
+        }
+    }
+
+    pub fn push_row(&mut self, row: &str, line: u64) -> Result<(), Fault> {
+        self.one_column.weigh(row, line);
+        let labels = usize::from(self.header == Header::RowLabels);
+        let start = self.matrix.values.len();
+        for (column, cell) in self.separator.split(row).enumerate().skip(labels) {
+            if cell.text.is_empty() {
+                return Err(ReadErrorKind::EmptyCell(column + 1).at(line));
+            }
+            let value = self
+                .numbers
+                .parse(cell.text, line)
+                .map_err(|fault| self.explain(fault, cell.text, row, line))?;
+            push(&mut self.matrix.values, value).map_err(|error| ReadErrorKind::Memory(error).at(line))?;
+        }
+        let found = self.matrix.values.len() - start;
+        if self.matrix.rows == 0 {
+            (self.matrix.columns, self.first_line) = (found, line);
+            let counts =
+                self.separator.split(row).enumerate().all(|(column, cell)| cell.text.parse() == Ok(column));
+            self.starts_with_count = counts && !matches!(self.header, Header::Full | Header::RowLabels);
+        } else if found != self.matrix.columns {
+            let ragged =
+                ReadErrorKind::Ragged { found, expected: self.matrix.columns, first_line: self.first_line };
+            return Err(self
+                .one_column
+                .fault()
+                .filter(|_| found.max(self.matrix.columns) == 2)
+                .unwrap_or(ragged.at(line)));
+        } else if self.matrix.rows == 1 {
+            self.has_fractions = row.contains('.');
+        }
+        self.matrix.rows += 1;
+        Ok(())
+    }
+
+    /// Improves on the fault of a `cell` where the rest of its row tells more.
+    fn explain(&self, fault: Fault, cell: &str, row: &str, line: u64) -> Fault {
+        if number::parse(cell).is_some() {
+            fault
+        } else if self.separator.split(row).any(|cell| number::is_complex(cell.text)) {
+            ReadErrorKind::Complex.at(line)
+        } else if self.matrix.rows == 0 && Look::of(cell) != Look::Value && !number::has_grouped_digits(cell)
+        {
+            ReadErrorKind::RowOrHeader(Token::new(cell)).at(line)
+        } else {
+            fault
+        }
+    }
+
+    pub fn finish(mut self) -> Result<Matrix, Fault> {
+        if self.matrix.values.is_empty() {
+            return Err(ReadErrorKind::Empty.into());
+        }
+        let note = self.one_column.finish(self.matrix.rows == self.matrix.columns)?;
+        self.matrix.notes.extend(note);
+        self.settle_decimal_marks()?;
+        self.settle_counted_columns();
+        self.settle_counted_rows();
+        self.matrix.values.shrink_to_fit();
+        Ok(self.matrix)
+    }
+
+    /// Semicolons come from places that write decimal commas, and group thousands with points.
+    fn settle_decimal_marks(&mut self) -> Result<(), Fault> {
+        if self.separator != SEMICOLON {
+            return self.numbers.refuse_doubtful_comma();
+        }
+        if let Some(mark) = self.numbers.doubtful_comma().or(self.numbers.doubtful_point()) {
+            let (token, line) = (&mark.token, mark.line);
+            self.matrix.notes.push(format!(
+                "{token} on line {line} is taken to have a decimal mark, not a thousands separator"
+            ));
+        }
+        Ok(())
+    }
+
+    /// A first row of `0,1,2` is dropped only where a square remains. Vectors and 2×2 matrices of integers start
+    /// like this too often to deserve a note.
+    fn settle_counted_columns(&mut self) {
+        let Matrix { rows, columns, values, notes, .. } = &mut self.matrix;
+        let line = self.first_line;
+        if !self.starts_with_count || *rows == 1 {
+            return;
+        }
+        if *columns > 1 && *rows == *columns + 1 {
+            values.drain(..*columns);
+            *rows -= 1;
+            notes.push(format!(
+                "line {line} counts the columns from 0 and is taken as a header, as pandas writes it; \
+                 if it is a row of values, write its 0 as 0.0"
+            ));
+        } else if *columns > 2 || self.has_fractions || *columns == 2 && *rows > 2 {
+            notes.push(format!(
+                "line {line} is taken as values, though it looks like the header that pandas writes; \
+                 if it is one, save with header=False"
+            ));
+        }
+    }
+
+    /// A first column that counts the rows is dropped only where it has no name and a square remains.
+    fn settle_counted_rows(&mut self) {
+        let Matrix { rows, columns, values, notes, .. } = &mut self.matrix;
+        let counts_from = |first: usize| {
+            values.iter().step_by(*columns).zip(first..).all(|(&value, row)| value == row as f64)
+        };
+        let has_header = matches!(self.header, Header::Full | Header::OneShort);
+        if !has_header || *rows < 2 || *columns < 2 || !(counts_from(0) || counts_from(1)) {
+            return;
+        }
+        if self.header == Header::OneShort && *columns == *rows + 1 {
+            let mut column = (0..*columns).cycle();
+            values.retain(|_| column.next() != Some(0));
+            *columns -= 1;
+            notes.push("column 1 counts the rows and has no name, and is taken as row labels".to_owned());
+        } else if rows != columns {
+            notes.push(
+                "column 1 is taken as values, though it counts the rows; if it is an index, remove it"
+                    .to_owned(),
+            );
+        }
+    }
+}
+
+/// Grows by a sixteenth at a time, as doubling would ask for far more than the matrix needs. Allocators move large
+/// blocks by remapping their pages, so the small steps cost little.
+fn push(values: &mut Vec<f64>, value: f64) -> Result<(), MemoryError> {
+    if values.len() == values.capacity() {
+        let more = (values.len() / 16).max(1024);
+        let held = size_of_val(&values[..]) as u64;
+        let added = (more * size_of::<f64>()) as u64;
+        let wanted = added.max(held.min(GROWTH_MARGIN));
+        let refusal = |free: Option<u64>| MemoryError {
+            needed: (held + wanted).into(),
+            available: free.map(|free| free + held),
+        };
+        require(wanted.into()).map_err(|error| refusal(error.available))?;
+        values.try_reserve_exact(more).map_err(|_| refusal(None))?;
+    }
+    values.push(value);
+    Ok(())
+}

@@ -1,0 +1,208 @@
+//! Matrix Market files: a banner, a line of sizes, and one entry a line.
+
+mod banner;
+mod triangles;
+
+use std::io::{self, Write};
+
+pub(crate) use self::banner::is_banner;
+use self::banner::{Banner, Field, Layout, Object, Symmetry};
+use self::triangles::Triangles;
+use crate::error::{Fault, ReadErrorKind, Token};
+use crate::lines::{Lines, before_comment, is_comment};
+use crate::matrix::{Matrix, Order, View};
+use crate::number::{self, Numbers};
+
+const END_OF_ENTRY: &str = "the end of the line after one entry";
+
+/// Reads the file whose banner is the current line.
+pub(crate) fn read(lines: Lines<'_>) -> Result<Matrix, Fault> {
+    let banner = Banner::parse(lines.text()).map_err(|kind| kind.at(lines.number()))?;
+    let mut reader = Reader { lines, banner, numbers: Numbers::default() };
+    if !reader.advance()? {
+        return Err(ReadErrorKind::unexpected("a line of sizes", "").at(reader.lines.number()));
+    }
+    let (mut matrix, declared) =
+        allocate(banner, reader.lines.text()).map_err(|kind| kind.at(reader.lines.number()))?;
+    match banner.layout {
+        Layout::Array => reader.read_array(&mut matrix, declared)?,
+        Layout::Coordinate => reader.read_coordinates(&mut matrix, declared)?,
+    }
+    reader.numbers.refuse_doubtful_comma()?;
+    Ok(matrix)
+}
+
+/// The zero matrix that a line of sizes asks for, and the number of entries to follow.
+fn allocate(banner: Banner, line: &str) -> Result<(Matrix, u128), ReadErrorKind> {
+    const END: &str = "the end of the line of sizes";
+    let [rows, columns, entries] = match (banner.object, banner.layout) {
+        (Object::Matrix, Layout::Coordinate) => words(line, END)?,
+        (Object::Matrix, Layout::Array) => words(line, END).map(|[rows, columns]| [rows, columns, "0"])?,
+        (Object::Vector, Layout::Coordinate) => {
+            words(line, END).map(|[rows, entries]| [rows, "1", entries])?
+        }
+        (Object::Vector, Layout::Array) => words(line, END).map(|[rows]| [rows, "1", "0"])?,
+    };
+    let size = |word: &str, what| word.parse::<u128>().map_err(|_| ReadErrorKind::unexpected(what, word));
+    let rows = size(rows, "the number of rows")?;
+    let columns = size(columns, "the number of columns")?;
+    let entries = size(entries, "the number of entries")?;
+    if banner.symmetry != Symmetry::General && rows != columns {
+        return Err(ReadErrorKind::unexpected(
+            "as many rows as columns in a matrix with symmetry",
+            line.trim(),
+        ));
+    }
+    let matrix = Matrix::zeros(rows, columns, Order::ColumnMajor)?;
+    let entries = match (banner.layout, banner.symmetry) {
+        (Layout::Coordinate, _) => entries,
+        (Layout::Array, Symmetry::General) => rows * columns,
+        (Layout::Array, Symmetry::Symmetric) => rows * (rows + 1) / 2,
+        (Layout::Array, Symmetry::Skew) => rows * (rows - 1) / 2,
+    };
+    Ok((matrix, entries))
+}
+
+struct Reader<'a> {
+    lines: Lines<'a>,
+    banner: Banner,
+    numbers: Numbers,
+}
+
+impl Reader<'_> {
+    /// Values come column by column, and with symmetry only for the lower triangle. Several on a line are refused:
+    /// they suggest a matrix typed row by row, which would be read transposed.
+    fn read_array(&mut self, matrix: &mut Matrix, declared: u128) -> Result<(), Fault> {
+        let Banner { field, symmetry, .. } = self.banner;
+        let mut found = 0;
+        for column in 0..matrix.columns {
+            let first_row = match symmetry {
+                Symmetry::General => 0,
+                Symmetry::Symmetric => column,
+                Symmetry::Skew => column + 1,
+            };
+            for row in first_row..matrix.rows {
+                let line = self.expect_entry(declared, found)?;
+                let [word] = words(self.lines.text(), END_OF_ENTRY).map_err(|kind| kind.at(line))?;
+                let value = parse_value(&mut self.numbers, field, word, line)?;
+                matrix.values[column * matrix.rows + row] = value;
+                if symmetry != Symmetry::General {
+                    matrix.values[row * matrix.rows + column] = symmetry.mirror(value);
+                }
+                found += 1;
+            }
+        }
+        self.expect_end(declared)
+    }
+
+    fn read_coordinates(&mut self, matrix: &mut Matrix, declared: u128) -> Result<(), Fault> {
+        let Banner { field, symmetry, .. } = self.banner;
+        let mut triangles = match symmetry {
+            Symmetry::General => None,
+            _ => Some(Triangles::new(symmetry, matrix.rows)?),
+        };
+        for found in 0..declared {
+            let line = self.expect_entry(declared, found)?;
+            let (row, column, word) =
+                split_entry(self.banner, self.lines.text(), matrix).map_err(|kind| kind.at(line))?;
+            let value = parse_value(&mut self.numbers, field, word, line)?;
+            if symmetry == Symmetry::Skew && row == column && value != 0.0 {
+                return Err(
+                    ReadErrorKind::unexpected("0 on the diagonal of a skew-symmetric matrix", word).at(line)
+                );
+            }
+            let place = column * matrix.rows + row;
+            matrix.values[place] += value;
+            if !matrix.values[place].is_finite() {
+                return Err(ReadErrorKind::SumOverflow(Token::new(word)).at(line));
+            }
+            if let Some(triangles) = &mut triangles {
+                triangles.record(&matrix.values, place, line);
+            }
+        }
+        self.expect_end(declared)?;
+        triangles.map_or(Ok(()), |triangles| triangles.complete(&mut matrix.values))
+    }
+
+    /// Moves to the next entry, and returns the number of its line.
+    fn expect_entry(&mut self, declared: u128, found: u128) -> Result<u64, Fault> {
+        if !self.advance()? {
+            return Err(ReadErrorKind::TooShort { declared, found, unit: "entries" }.at(self.lines.number()));
+        }
+        Ok(self.lines.number())
+    }
+
+    fn expect_end(&mut self, declared: u128) -> Result<(), Fault> {
+        if self.advance()? {
+            return Err(ReadErrorKind::TooLong { declared, unit: "entries" }.at(self.lines.number()));
+        }
+        Ok(())
+    }
+
+    /// Moves to the next line that is neither blank nor a comment.
+    fn advance(&mut self) -> Result<bool, Fault> {
+        while self.lines.advance()? {
+            let text = self.lines.text().trim_start();
+            if !text.is_empty() && !is_comment(text) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// The row and column of an entry, from 0, and the text of its value.
+fn split_entry<'a>(
+    banner: Banner,
+    line: &'a str,
+    matrix: &Matrix,
+) -> Result<(usize, usize, &'a str), ReadErrorKind> {
+    let [row, column, value] = match (banner.object, banner.field) {
+        (Object::Matrix, Field::Pattern) => {
+            words(line, END_OF_ENTRY).map(|[row, column]| [row, column, "1"])?
+        }
+        (Object::Matrix, _) => words(line, END_OF_ENTRY)?,
+        (Object::Vector, Field::Pattern) => words(line, END_OF_ENTRY).map(|[row]| [row, "1", "1"])?,
+        (Object::Vector, _) => words(line, END_OF_ENTRY).map(|[row, value]| [row, "1", value])?,
+    };
+    Ok((parse_index(row, "row", matrix.rows)?, parse_index(column, "column", matrix.columns)?, value))
+}
+
+fn parse_index(word: &str, axis: &'static str, size: usize) -> Result<usize, ReadErrorKind> {
+    match word.parse::<usize>() {
+        Ok(index) if (1..=size).contains(&index) => Ok(index - 1),
+        _ if number::is_digits(number::unsigned(word)) => {
+            Err(ReadErrorKind::IndexOutOfRange { axis, index: Token::new(word), size })
+        }
+        _ => Err(ReadErrorKind::unexpected("a whole number as index", word)),
+    }
+}
+
+fn parse_value(numbers: &mut Numbers, field: Field, word: &str, line: u64) -> Result<f64, Fault> {
+    if word.is_empty() {
+        return Err(ReadErrorKind::unexpected("a value", word).at(line));
+    }
+    let value = numbers.parse(word, line)?;
+    if field == Field::Integer && value.fract() != 0.0 {
+        return Err(ReadErrorKind::unexpected("an integer, as the banner declares", word).at(line));
+    }
+    Ok(value)
+}
+
+/// The words of a line, with empty ones for those that it lacks. `end` describes what should follow the last.
+fn words<'a, const N: usize>(line: &'a str, end: &'static str) -> Result<[&'a str; N], ReadErrorKind> {
+    let mut words = before_comment(line).split_whitespace();
+    let wanted = std::array::from_fn(|_| words.next().unwrap_or_default());
+    words.next().map_or(Ok(wanted), |extra| Err(ReadErrorKind::unexpected(end, extra)))
+}
+
+pub(crate) fn write(out: &mut impl Write, matrix: View<'_>) -> io::Result<()> {
+    writeln!(out, "%%MatrixMarket matrix array real general\n{} {}", matrix.rows, matrix.columns)?;
+    for column in 0..matrix.columns {
+        for row in 0..matrix.rows {
+            // `Debug` gives the shortest exact digits like `Display`, but with an exponent where that is shorter.
+            writeln!(out, "{:?}", matrix.at(row, column))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! NumPy's `.npy` files.
+
+mod element;
+mod header;
+
+use std::io::{self, Write};
+
+use self::element::Element;
+use self::header::Header;
+use crate::error::{Fault, ReadErrorKind};
+use crate::matrix::{Matrix, Order, View};
+use crate::source::Source;
+
+pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
+
+/// Values read at a time: few enough to be still in the cache when they are checked.
+const CHUNK: usize = 32 << 10;
+/// NumPy starts the values at a multiple of this many bytes.
+const ALIGNMENT: usize = 64;
+
+pub(crate) fn read(mut source: Source<'_>) -> Result<Matrix, Fault> {
+    let Header { element, order, shape, end } = Header::read(&mut source)?;
+    let (rows, columns) = match shape[..] {
+        [] => (1, 1),
+        [rows] => (rows, 1),
+        [rows, columns] => (rows, columns),
+        _ => return Err(ReadErrorKind::TooManyDimensions(shape.len()).into()),
+    };
+    let declared = rows.saturating_mul(columns).saturating_mul(element.size as u128);
+    if let Some(size) = source.size() {
+        check_length(declared, size.saturating_sub(end).into())?;
+    }
+    let mut matrix = Matrix::zeros(rows, columns, order)?;
+    read_values(&mut source, element, &mut matrix, declared)?;
+    check_length(declared, declared + source.fill(&mut [0])? as u128)?;
+    Ok(matrix)
+}
+
+fn read_values(
+    source: &mut Source<'_>,
+    element: Element,
+    matrix: &mut Matrix,
+    declared: u128,
+) -> Result<(), Fault> {
+    let mut buffer = vec![0; CHUNK.min(matrix.values.len()) * element.size];
+    for (start, values) in (0..).step_by(CHUNK).zip(matrix.values.chunks_mut(CHUNK)) {
+        let wanted = values.len() * element.size;
+        let found = if element.is_native_f64() {
+            source.fill(bytemuck::cast_slice_mut(values))?
+        } else {
+            let found = source.fill(&mut buffer[..wanted])?;
+            element.convert(&buffer, values);
+            found
+        };
+        if found < wanted {
+            check_length(declared, (start * element.size + found) as u128)?;
+        }
+        if let Some(offset) = first_not_finite(values) {
+            let index = start + offset;
+            let (row, column) = match matrix.order {
+                Order::RowMajor => (index / matrix.columns, index % matrix.columns),
+                Order::ColumnMajor => (index % matrix.rows, index / matrix.rows),
+            };
+            let value = values[offset];
+            return Err(ReadErrorKind::NotFiniteAt { row: row + 1, column: column + 1, value }.into());
+        }
+    }
+    Ok(())
+}
+
+fn first_not_finite(values: &[f64]) -> Option<usize> {
+    // A pass with no early exit compiles to vector instructions.
+    let all_finite = values.iter().fold(true, |all, value| all & value.is_finite());
+    if all_finite { None } else { values.iter().position(|value| !value.is_finite()) }
+}
+
+fn check_length(declared: u128, found: u128) -> Result<(), ReadErrorKind> {
+    let unit = "bytes of values";
+    match found.cmp(&declared) {
+        std::cmp::Ordering::Less => Err(ReadErrorKind::TooShort { declared, found, unit }),
+        std::cmp::Ordering::Equal => Ok(()),
+        std::cmp::Ordering::Greater => Err(ReadErrorKind::TooLong { declared, unit }),
+    }
+}
+
+pub(crate) fn write(out: &mut impl Write, matrix: View<'_>) -> io::Result<()> {
+    let View { rows, columns, order, values } = matrix;
+    let shape = if columns == 1 { format!("({rows},)") } else { format!("({rows}, {columns})") };
+    let fortran = if order == Order::ColumnMajor && columns > 1 { "True" } else { "False" };
+    let header = format!("{{'descr': '<f8', 'fortran_order': {fortran}, 'shape': {shape}, }}");
+    let opening = MAGIC.len() + 4;
+    let length = (opening + header.len() + 1).next_multiple_of(ALIGNMENT) - opening;
+
+    out.write_all(MAGIC)?;
+    out.write_all(&[1, 0])?;
+    out.write_all(&(length as u16).to_le_bytes())?;
+    writeln!(out, "{header:width$}", width = length - 1)?;
+    values.iter().try_for_each(|value| out.write_all(&value.to_le_bytes()))
+}

@@ -1,0 +1,169 @@
+//! Numbers in text, as programs and spreadsheets spell them.
+
+use crate::error::{Fault, ReadErrorKind, Token};
+
+/// Parses the values of one file. A lone `1,234` could mean two things, so the decimal marks of all values are
+/// weighed together.
+#[derive(Default)]
+pub(crate) struct Numbers {
+    point: Option<Mark>,
+    comma: Option<Mark>,
+}
+
+/// The first use of a decimal mark, and whether any use so far rules out a thousands separator.
+pub(crate) struct Mark {
+    pub token: Token,
+    pub line: u64,
+    is_decimal: bool,
+}
+
+impl Numbers {
+    /// The finite value of `token`.
+    pub fn parse(&mut self, token: &str, line: u64) -> Result<f64, Fault> {
+        let plain = token.parse::<f64>().ok();
+        let value = plain.or_else(|| parse_respelled(token)).filter(|value| value.is_finite());
+        let value = value.ok_or_else(|| diagnose(token).at(line))?;
+        let settled =
+            plain.is_some() && self.comma.is_none() && self.point.as_ref().is_some_and(|p| p.is_decimal);
+        if !settled {
+            self.weigh_mark(token, line)?;
+        }
+        Ok(value)
+    }
+
+    /// The first comma, if every comma in the file could be a thousands separator.
+    pub fn doubtful_comma(&self) -> Option<&Mark> {
+        self.comma.as_ref().filter(|mark| !mark.is_decimal)
+    }
+
+    /// The first point, if every point in the file could be a thousands separator.
+    pub fn doubtful_point(&self) -> Option<&Mark> {
+        self.point.as_ref().filter(|mark| !mark.is_decimal)
+    }
+
+    /// Ends a file in which nothing but the values tells what a comma means.
+    pub fn refuse_doubtful_comma(&self) -> Result<(), Fault> {
+        match self.doubtful_comma() {
+            Some(mark) => Err(ReadErrorKind::AmbiguousComma(mark.token.clone()).at(mark.line)),
+            None => Ok(()),
+        }
+    }
+
+    fn weigh_mark(&mut self, token: &str, line: u64) -> Result<(), Fault> {
+        let (same, other) = match token.bytes().find(|byte| matches!(byte, b'.' | b',')) {
+            Some(b'.') => (&mut self.point, &self.comma),
+            Some(_) => (&mut self.comma, &self.point),
+            None => return Ok(()),
+        };
+        if let Some(other) = other {
+            return Err(
+                ReadErrorKind::MixedDecimalMarks(Token::new(token), other.token.clone(), other.line).at(line)
+            );
+        }
+        let mark = same.get_or_insert_with(|| Mark { token: Token::new(token), line, is_decimal: false });
+        mark.is_decimal = mark.is_decimal || !is_grouped(token, &['.', ',']);
+        Ok(())
+    }
+}
+
+/// The value of `token` in any spelling, NaN and infinity included.
+pub(crate) fn parse(token: &str) -> Option<f64> {
+    token.parse().ok().or_else(|| parse_respelled(token))
+}
+
+/// Reads a decimal comma, a typographic minus, and Fortran's `1.5D+03` and `1.5-100`.
+fn parse_respelled(token: &str) -> Option<f64> {
+    let mut text = String::with_capacity(token.len() + 1);
+    for character in token.chars() {
+        text.push(match character {
+            '0'..='9' | '+' | '-' | '.' => character,
+            ',' => '.',
+            'e' | 'E' | 'd' | 'D' => 'e',
+            '\u{2212}' | '\u{2013}' => '-',
+            _ => return None,
+        });
+    }
+    // Fortran drops the letter to make room for a third digit of the exponent.
+    if let [.., b'0'..=b'9', b'+' | b'-', b'1'..=b'9', _, _] = text.as_bytes()
+        && text.contains('.')
+    {
+        text.insert(text.len() - 4, 'e');
+    }
+    text.parse().ok()
+}
+
+/// Why `token` is no finite number.
+fn diagnose(token: &str) -> ReadErrorKind {
+    let quoted = Token::new(token);
+    match parse(token) {
+        Some(_) if token.contains(|c: char| c.is_ascii_digit()) => ReadErrorKind::Overflow(quoted),
+        Some(_) => ReadErrorKind::NotFinite(quoted),
+        None if is_complex(token) => ReadErrorKind::Complex,
+        None if has_grouped_digits(token) => ReadErrorKind::GroupedDigits(quoted),
+        None => ReadErrorKind::NotANumber(quoted),
+    }
+}
+
+/// `2j`, `1+2i`, `(1+2j)`, Julia's `1 + 2im`, and the `(1,2)` of Fortran and C++.
+pub(crate) fn is_complex(token: &str) -> bool {
+    let text = token.replace(' ', "").replace("+-", "-");
+    let inside = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
+    if let Some((real, imaginary)) = inside.and_then(|text| text.split_once(',')) {
+        return parse(real).is_some() && !imaginary.contains(',') && parse(imaginary).is_some();
+    }
+    let text = inside.unwrap_or(&text);
+    let Some(text) = text.strip_suffix("im").or_else(|| text.strip_suffix(['i', 'j', 'I', 'J'])) else {
+        return false;
+    };
+    let splits_at = |at: usize| parse(&text[..at]).is_some() && parse(&text[at..]).is_some();
+    // The last sign starts either the imaginary part or its exponent.
+    parse(text).is_some() || text.rmatch_indices(['+', '-']).take(2).any(|(at, _)| splits_at(at))
+}
+
+/// `1,234.5`, `1.234.567`, `1 234,5` and the like.
+pub(crate) fn has_grouped_digits(token: &str) -> bool {
+    const SEPARATORS: &[char] = &[',', '.', ' ', '\'', '\u{2019}', '\u{a0}', '\u{202f}'];
+    let whole = token.rsplit_once(['.', ',']).filter(|(_, fraction)| is_digits(fraction));
+    is_grouped(token, SEPARATORS) || whole.is_some_and(|(whole, _)| is_grouped(whole, SEPARATORS))
+}
+
+/// Whether `token` is an integer with its digits in threes.
+fn is_grouped(token: &str, separators: &[char]) -> bool {
+    let Some((first, rest)) = unsigned(token).split_once(separators) else { return false };
+    let is_group = |group: &str| group.len() == 3 && is_digits(group);
+    first.len() <= 3 && is_digits(first) && !first.starts_with('0') && rest.split(separators).all(is_group)
+}
+
+pub(crate) fn unsigned(token: &str) -> &str {
+    token.strip_prefix(['+', '-', '\u{2212}', '\u{2013}']).unwrap_or(token)
+}
+
+pub(crate) fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_a_number() {
+        for token in ["-1500", "-1.5D+03", "-1,5e3", "\u{2212}15d2", "-.15E4", "-1500."] {
+            assert_eq!(parse(token), Some(-1500.0), "{token}");
+        }
+        assert_eq!(parse("0.15-100"), Some(0.15e-100));
+        for token in ["", "-", "1-2", "10-100", "1.5-2.5", "1.5e3-100", "1,2,3", "0x10", "1_000", "5%", "d"] {
+            assert_eq!(parse(token), None, "{token}");
+        }
+    }
+
+    #[test]
+    fn spellings_of_a_complex_number() {
+        for token in ["2j", "1+2i", "(1+2j)", "-1e-3-2e-3j", "(1.0+-2.0j)", "1.0 + 2.0im", "(1.0,2.0)"] {
+            assert!(is_complex(token), "{token}");
+        }
+        for token in ["i", "j", "phi", "dim", "1+2", "(1)", "(1,2,3)"] {
+            assert!(!is_complex(token), "{token}");
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Recognises the format of a file and hands it to its reader.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use crate::error::{Fault, ReadError, ReadErrorKind};
+use crate::lines::{Lines, is_comment};
+use crate::matrix::Matrix;
+use crate::output::format_extension;
+use crate::source::{Source, Watch};
+use crate::{delimited, matrix_market, npy};
+
+/// Files that people mistake for ones we read, by their first bytes.
+const OTHER_FORMATS: &[(&[u8], &str)] = &[
+    (b"PK\x03\x04", "a zip archive, such as a NumPy .npz file or an Excel .xlsx workbook"),
+    (b"PK\x05\x06", "an empty zip archive"),
+    (b"MATLAB 5.0 MAT-file", "a MATLAB .mat file"),
+    (b"MATLAB 7.3 MAT-file", "a MATLAB .mat file"),
+    (b"\x89HDF\r\n\x1a\n", "an HDF5 file"),
+    (b"\xd0\xcf\x11\xe0", "an Excel .xls workbook or another Office document"),
+    (b"PAR1\x15", "a Parquet file"),
+    (b"ARROW1\0", "an Arrow or Feather file"),
+    (b"\x80\x04\x95", "a Python pickle"),
+    (b"\x80\x05\x95", "a Python pickle"),
+    (b"%PDF-", "a PDF document"),
+    (b"BZh91AY&SY", "compressed with bzip2, and only gzip is read"),
+    (b"\xfd7zXZ\0", "compressed with xz, and only gzip is read"),
+    (b"\x28\xb5\x2f\xfd", "compressed with Zstandard, and only gzip is read"),
+    (b"\x1f\x8b", "compressed with gzip twice"),
+    (b"\xff\xfe\0\0", "UTF-32 text, and only UTF-8 and UTF-16 are read"),
+    (b"\0\0\xfe\xff", "UTF-32 text, and only UTF-8 and UTF-16 are read"),
+];
+const TAR_MAGIC_AT: usize = 257;
+
+/// Reads a Matrix Market, `.npy` or delimited text file, which may be compressed with gzip or be a pipe.
+///
+/// The content decides the format. A vector becomes one column, and a scalar a 1×1 matrix.
+pub fn read_matrix(path: impl AsRef<Path>) -> Result<Matrix, ReadError> {
+    read_matrix_with(path, &mut |_, _| ControlFlow::Continue(()))
+}
+
+/// [`read_matrix`] for progress bars and Ctrl-C.
+///
+/// About once a megabyte, and at the end, `watch` receives the bytes of the file read so far and the file's size,
+/// or 0 if that is unknown. `Break` ends the read with [`ReadErrorKind::Interrupted`].
+pub fn read_matrix_with(
+    path: impl AsRef<Path>,
+    watch: &mut dyn FnMut(u64, u64) -> ControlFlow<()>,
+) -> Result<Matrix, ReadError> {
+    let path = path.as_ref();
+    let mut matrix = read_by_content(path, watch).map_err(|fault| fault.in_file(path))?;
+    for note in &mut matrix.notes {
+        *note = format!("{}: {note}", path.display());
+    }
+    Ok(matrix)
+}
+
+fn read_by_content(path: &Path, watch: Watch<'_>) -> Result<Matrix, Fault> {
+    let source = Source::open(path, watch)?;
+    let extension = format_extension(path).0;
+    if source.head().is_empty() {
+        return Err(ReadErrorKind::Empty.into());
+    }
+    if source.head().starts_with(npy::MAGIC) {
+        return npy::read(source);
+    }
+    if let Some(format) = other_format(source.head()) {
+        return Err(ReadErrorKind::OtherFormat(format).into());
+    }
+    if extension == "npy" {
+        return Err(ReadErrorKind::MissingSignature("the magic bytes of a .npy file").into());
+    }
+
+    let mut lines = Lines::new(source)?;
+    while lines.advance()? {
+        if matrix_market::is_banner(lines.text()) {
+            return matrix_market::read(lines);
+        }
+        if lines.text().trim().is_empty() || is_comment(lines.text()) {
+            continue;
+        }
+        if extension == "mtx" {
+            return Err(ReadErrorKind::MissingSignature("a %%MatrixMarket banner").at(lines.number()));
+        }
+        lines.hold();
+        return delimited::read(lines);
+    }
+    Err(ReadErrorKind::Empty.into())
+}
+
+fn other_format(head: &[u8]) -> Option<&'static str> {
+    if head.contains(&0) && head.get(TAR_MAGIC_AT..).is_some_and(|rest| rest.starts_with(b"ustar")) {
+        return Some("a tar archive, which must be unpacked first");
+    }
+    OTHER_FORMATS.iter().find(|(magic, _)| head.starts_with(magic)).map(|&(_, format)| format)
+}
