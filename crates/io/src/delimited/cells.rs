@@ -70,7 +70,7 @@ impl Separator {
         }
     }
 
-    fn is(self, character: char) -> bool {
+    pub fn is(self, character: char) -> bool {
         matches!(self, Self::Each(byte) if char::from(byte) == character)
     }
 }
@@ -117,12 +117,13 @@ fn is_mistyped(text: &str) -> bool {
     if text.starts_with('#') {
         return !is_comment(text);
     }
-    let has_fraction = || text.as_bytes().windows(2).any(|pair| pair[0] == b'.' && pair[1].is_ascii_digit());
+    // The letters O and l are typed for 0 and 1.
+    let is_fraction = |bytes: &[u8]| matches!(bytes, [b'0'..=b'9' | b'O' | b'l', b'.', b'0'..=b'9']);
     let starts_with_digit = number::unsigned(text).starts_with(|c: char| c.is_ascii_digit());
     match text.chars().filter(|c| c.is_alphabetic()).count() {
         0 => true,
         // A stray key or two, and perhaps the letter of an exponent.
-        1..=3 => starts_with_digit || has_fraction(),
+        1..=3 => starts_with_digit || text.as_bytes().windows(3).any(is_fraction),
         _ => false,
     }
 }

@@ -40,13 +40,15 @@ impl Layout {
         let separator = declared.unwrap_or_else(|| detect_separator(&rows));
         let width = separator.split(first_row).count();
 
-        // If every line is text, the last is read as a row, for a message that shows what is there.
-        let mut skipped =
-            lines.iter().position(|line| !is_text(&line.text, separator, width)).unwrap_or(lines.len() - 1);
+        let Some(mut skipped) = lines.iter().position(|line| !is_text(&line.text, separator, width)) else {
+            let last = &lines[lines.len() - 1];
+            return Err(ReadErrorKind::unexpected("rows of numbers", last.text.trim()).at(last.number));
+        };
         let header = if is_numbered_header(&lines[skipped..], separator) {
             skipped += 1;
             Header::RowLabels
         } else if let Some(above) = lines[..skipped].last() {
+            refuse_empty_last_column(&above.text, &lines[skipped], separator)?;
             classify_header(&above.text, &lines[skipped..], separator, width)
         } else {
             Header::Absent
@@ -108,9 +110,12 @@ fn is_text(line: &str, separator: Separator, width: usize) -> bool {
     let is_date = values == 0 && cells < width && line.matches(['-', '/']).count() == 2;
     // Where spaces separate, the words and numbers of a sentence are cells too.
     let is_sentence = separator == Separator::Spaces && starts_with_word && words > 1 && words >= values;
-    let is_wordy = match cells == width {
-        true => words == cells || words > 1 && values == 0,
-        false => words > values || words == values && starts_with_word,
+    let is_wordy = if cells == width {
+        let has_digits = line.contains(|c: char| c.is_ascii_digit());
+        values == 0 && (words == cells || words > 1 || words == 1 && !has_digits)
+    } else {
+        // "Run 3" is a title, but "about 1.5" is a value with a remark.
+        words > values || words == values && starts_with_word && (cells < width || !line.contains('.'))
     };
     is_underline || is_date || is_sentence || is_wordy
 }
@@ -130,6 +135,16 @@ fn is_numbered_header(lines: &[Line], separator: Separator) -> bool {
 fn counts_up<'a>(mut texts: impl Iterator<Item = &'a str>) -> bool {
     let Some(Ok(first @ 0..=1)) = texts.next().map(str::parse::<usize>) else { return false };
     texts.zip(first + 1..).all(|(text, expected)| text.parse() == Ok(expected))
+}
+
+/// A separator at the end of a row means nothing, unless the header has a name for the cell after it.
+fn refuse_empty_last_column(header: &str, row: &Line, separator: Separator) -> Result<(), Fault> {
+    let cells = separator.split(&row.text).count();
+    let is_named = separator.split(header).nth(cells).is_some_and(|name| !name.text.is_empty());
+    if is_named && row.text.trim_end_matches([' ', '"']).ends_with(|c| separator.is(c)) {
+        return Err(ReadErrorKind::EmptyCell(cells + 1).at(row.number));
+    }
+    Ok(())
 }
 
 fn classify_header(header: &str, rows: &[Line], separator: Separator, width: usize) -> Header {

@@ -46,7 +46,10 @@ pub(crate) fn read(mut lines: Lines<'_>) -> Result<Matrix, Fault> {
 /// Moves to the next line that holds more than separators or a comment.
 fn advance(lines: &mut Lines<'_>) -> Result<bool, Fault> {
     while lines.advance()? {
-        if !is_comment(lines.text()) && pieces(before_comment(lines.text())).next().is_some() {
+        let text = before_comment(lines.text());
+        // This is how pandas writes NaN in a single column.
+        let is_empty_cell = text == "\"\"";
+        if !is_comment(lines.text()) && (pieces(text).next().is_some() || is_empty_cell) {
             return Ok(true);
         }
     }

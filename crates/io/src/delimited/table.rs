@@ -21,6 +21,8 @@ pub(super) struct Table {
     first_line: u64,
     /// Whether the first row reads `0,1,2`, like the header that pandas gives to unnamed columns.
     starts_with_count: bool,
+    /// Whether the first cell is a bare `0`, like the first label that pandas gives to rows.
+    starts_with_zero: bool,
     /// Whether the second row has a decimal point, which pandas writes in every float.
     has_fractions: bool,
 }
@@ -37,6 +39,7 @@ impl Table {
             one_column: OneColumn::new(separator == COMMA && !separator_is_declared && !names_columns),
             first_line: 0,
             starts_with_count: false,
+            starts_with_zero: false,
             has_fractions: false,
         }
     }
@@ -60,6 +63,7 @@ impl Table {
             (self.matrix.columns, self.first_line) = (found, line);
             let counts =
                 self.separator.split(row).enumerate().all(|(column, cell)| cell.text.parse() == Ok(column));
+            self.starts_with_zero = self.separator.split(row).next().is_some_and(|cell| cell.text == "0");
             self.starts_with_count = counts && !matches!(self.header, Header::Full | Header::RowLabels);
         } else if found != self.matrix.columns {
             let ragged =
@@ -78,12 +82,13 @@ impl Table {
 
     /// Improves on the fault of a `cell` where the rest of its row tells more.
     fn explain(&self, fault: Fault, cell: &str, row: &str, line: u64) -> Fault {
-        if number::parse(cell).is_some() {
-            fault
-        } else if self.separator.split(row).any(|cell| number::is_complex(cell.text)) {
+        let is_complex =
+            |separator: Separator| separator.split(row).any(|cell| number::is_complex(cell.text));
+        let could_be_name =
+            Look::of(cell) != Look::Value && !cell.starts_with('#') && !number::has_grouped_digits(cell);
+        if is_complex(self.separator) || is_complex(Separator::Spaces) {
             ReadErrorKind::Complex.at(line)
-        } else if self.matrix.rows == 0 && Look::of(cell) != Look::Value && !number::has_grouped_digits(cell)
-        {
+        } else if self.matrix.rows == 0 && could_be_name {
             ReadErrorKind::RowOrHeader(Token::new(cell)).at(line)
         } else {
             fault
@@ -135,7 +140,7 @@ impl Table {
         } else if *columns > 2 || self.has_fractions || *columns == 2 && *rows > 2 {
             notes.push(format!(
                 "line {line} is taken as values, though it looks like the header that pandas writes; \
-                 if it is one, save with header=False"
+                 if it is one, save with header=False, index=False"
             ));
         }
     }
@@ -146,8 +151,12 @@ impl Table {
         let counts_from = |first: usize| {
             values.iter().step_by(*columns).zip(first..).all(|(&value, row)| value == row as f64)
         };
-        let has_header = matches!(self.header, Header::Full | Header::OneShort);
-        if !has_header || *rows < 2 || *columns < 2 || !(counts_from(0) || counts_from(1)) {
+        let may_have_index = match self.header {
+            Header::Full | Header::OneShort => true,
+            Header::Absent => self.starts_with_zero,
+            Header::RowLabels => false,
+        };
+        if !may_have_index || *rows < 2 || *columns < 2 || !(counts_from(0) || counts_from(1)) {
             return;
         }
         if self.header == Header::OneShort && *columns == *rows + 1 {
