@@ -1,0 +1,52 @@
+//! Files to read, and checks on what comes of them.
+
+use std::fs;
+use std::io::Write;
+
+use flate2::{Compression, write::GzEncoder};
+use halfstep_io::{Matrix, Order, ReadError, read_matrix};
+
+pub fn read(name: &str, content: impl AsRef<[u8]>) -> Result<Matrix, ReadError> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join(name);
+    fs::write(&path, content).unwrap();
+    read_matrix(path)
+}
+
+pub fn rows_of(matrix: &Matrix) -> Vec<Vec<f64>> {
+    assert_eq!(matrix.values.len(), matrix.rows * matrix.columns);
+    let at = |row, column| match matrix.order {
+        Order::RowMajor => matrix.values[row * matrix.columns + column],
+        Order::ColumnMajor => matrix.values[column * matrix.rows + row],
+    };
+    (0..matrix.rows).map(|row| (0..matrix.columns).map(|column| at(row, column)).collect()).collect()
+}
+
+/// `note` is part of some note, or empty if there must be none.
+#[track_caller]
+pub fn assert_reads<const N: usize>(content: impl AsRef<[u8]>, expected: &[[f64; N]], note: &str) {
+    let shown = content.as_ref().escape_ascii();
+    let matrix = read("a", &content).unwrap_or_else(|error| panic!("{shown}: {error}"));
+    assert_eq!(rows_of(&matrix), expected, "{shown}");
+    let notes = matrix.notes.join("\n");
+    assert!(notes.contains(note) && notes.is_empty() == note.is_empty(), "{shown}: {notes:?}");
+}
+
+#[track_caller]
+pub fn assert_refused(content: impl AsRef<[u8]>, message: &str) {
+    let result = read("a", &content);
+    let said = result.as_ref().is_err_and(|error| error.to_string().contains(message));
+    assert!(said, "{}: {:?}", content.as_ref().escape_ascii(), result.map_err(|error| error.to_string()));
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+pub fn npy(description: &str, fortran_order: &str, shape: &str, values: &[u8]) -> Vec<u8> {
+    let header =
+        format!("{{'descr': {description}, 'fortran_order': {fortran_order}, 'shape': {shape}, }}\n");
+    [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), values].concat()
+}
