@@ -139,6 +139,12 @@ pub enum ReadErrorKind {
         /// The line of the first row.
         first_line: u64,
     },
+    /// The rows are ragged, unless the comma in this one is a decimal comma.
+    #[error(
+        "the rows are ragged, with 1 value in one and 2 in another; \
+         if {0} is one number with a decimal comma, add a first line \"sep=;\""
+    )]
+    RaggedOrDecimalComma(Token),
     /// The file ends early.
     #[error("the file is cut short: it declares {declared} {unit} and holds {found}")]
     TooShort {

@@ -2,8 +2,8 @@
 
 use crate::error::{Fault, ReadErrorKind, Token};
 
-/// Parses the values of one file. A lone `1,234` could mean two things, so the decimal marks of all values are
-/// weighed together.
+/// Parses the values of one file. A lone `1,234` could mean two things, so the decimal marks of all values
+/// are weighed together.
 #[derive(Default)]
 pub(crate) struct Numbers {
     point: Option<Mark>,

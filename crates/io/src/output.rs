@@ -50,8 +50,8 @@ impl MatrixOutput {
 
     /// Writes the matrix beside the target, syncs it and renames it into place.
     ///
-    /// An existing file keeps its mode, and a symbolic link is written through. In `.npy`, one column is a 1-D
-    /// array. Text holds the fewest digits that read back as the same `f64`.
+    /// An existing file keeps its mode, and a symbolic link is written through. In `.npy`, one column is a
+    /// 1-D array. Text holds the fewest digits that read back as the same `f64`.
     pub fn write(&self, rows: usize, columns: usize, order: Order, values: &[f64]) -> Result<(), WriteError> {
         if rows.checked_mul(columns) != Some(values.len()) {
             let reason = format!("{} values do not make a matrix of {rows} by {columns}", values.len());

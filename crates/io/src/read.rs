@@ -41,8 +41,8 @@ pub fn read_matrix(path: impl AsRef<Path>) -> Result<Matrix, ReadError> {
 
 /// [`read_matrix`] for progress bars and Ctrl-C.
 ///
-/// About once a megabyte, and at the end, `watch` receives the bytes of the file read so far and the file's size,
-/// or 0 if that is unknown. `Break` ends the read with [`ReadErrorKind::Interrupted`].
+/// About once a megabyte, and at the end, `watch` receives the bytes of the file read so far and the file's
+/// size, or 0 if that is unknown. `Break` ends the read with [`ReadErrorKind::Interrupted`].
 pub fn read_matrix_with(
     path: impl AsRef<Path>,
     watch: &mut dyn FnMut(u64, u64) -> ControlFlow<()>,

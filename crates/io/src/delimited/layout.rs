@@ -98,8 +98,8 @@ fn detect_separator(rows: &[&str]) -> Separator {
     }
 }
 
-/// Whether `line` is a title or a header, above rows of `width` cells. In doubt it is a row, since a faulty row
-/// then ends in an error, while a skipped one would change the matrix.
+/// Whether `line` is a title or a header, above rows of `width` cells. In doubt it is a row, since a faulty
+/// row then ends in an error, while a skipped one would change the matrix.
 fn is_text(line: &str, separator: Separator, width: usize) -> bool {
     let looks = || separator.split(line).filter(|cell| !cell.text.is_empty()).map(|cell| Look::of(cell.text));
     let count = |wanted| looks().filter(|&look| look == wanted).count();

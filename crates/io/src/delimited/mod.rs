@@ -70,7 +70,8 @@ pub(crate) fn write(out: &mut impl Write, matrix: View<'_>, separator: char) -> 
     for row in 0..matrix.rows {
         for column in 0..matrix.columns {
             let end = if column + 1 == matrix.columns { '\n' } else { separator };
-            // `Debug` gives the shortest exact digits, with a point or an exponent, so no row reads as a header.
+            // `Debug` gives the shortest exact digits, with a point or an exponent, so no row reads as a
+            // header.
             write!(out, "{:?}{end}", matrix.at(row, column))?;
         }
     }

@@ -34,15 +34,15 @@ impl OneColumn {
         }
     }
 
-    /// The error for rows that fail as two columns, if they would pass as one.
-    pub fn fault(&self) -> Option<Fault> {
-        self.doubt().map(|(row, line)| ReadErrorKind::AmbiguousColumn(row.clone()).at(*line))
+    /// A row with a comma, as long as every row could be a single number.
+    pub fn example(&self) -> Option<&Token> {
+        self.doubt().map(|(row, _)| row)
     }
 
     /// The note for a file that was read as several columns but might be one. A square is taken at its word.
     pub fn finish(&self, is_square: bool) -> Result<Option<String>, Fault> {
-        if let Some(fault) = self.fault().filter(|_| self.strange_as_two) {
-            return Err(fault);
+        if let Some((row, line)) = self.doubt().filter(|_| self.strange_as_two) {
+            return Err(ReadErrorKind::AmbiguousColumn(row.clone()).at(*line));
         }
         Ok(self.doubt().filter(|_| !is_square).map(|(row, line)| {
             format!(

@@ -66,13 +66,12 @@ impl Table {
             self.starts_with_zero = self.separator.split(row).next().is_some_and(|cell| cell.text == "0");
             self.starts_with_count = counts && !matches!(self.header, Header::Full | Header::RowLabels);
         } else if found != self.matrix.columns {
-            let ragged =
-                ReadErrorKind::Ragged { found, expected: self.matrix.columns, first_line: self.first_line };
-            return Err(self
-                .one_column
-                .fault()
-                .filter(|_| found.max(self.matrix.columns) == 2)
-                .unwrap_or(ragged.at(line)));
+            let (expected, first_line) = (self.matrix.columns, self.first_line);
+            let kind = match self.one_column.example() {
+                Some(row) if found.max(expected) == 2 => ReadErrorKind::RaggedOrDecimalComma(row.clone()),
+                _ => ReadErrorKind::Ragged { found, expected, first_line },
+            };
+            return Err(kind.at(line));
         } else if self.matrix.rows == 1 {
             self.has_fractions = row.contains('.');
         }
@@ -122,8 +121,8 @@ impl Table {
         Ok(())
     }
 
-    /// A first row of `0,1,2` is dropped only where a square remains. Vectors and 2×2 matrices of integers start
-    /// like this too often to deserve a note.
+    /// A first row of `0,1,2` is dropped only where a square remains. Vectors and 2×2 matrices of integers
+    /// start like this too often to deserve a note.
     fn settle_counted_columns(&mut self) {
         let Matrix { rows, columns, values, notes, .. } = &mut self.matrix;
         let line = self.first_line;
@@ -173,8 +172,8 @@ impl Table {
     }
 }
 
-/// Grows by a sixteenth at a time, as doubling would ask for far more than the matrix needs. Allocators move large
-/// blocks by remapping their pages, so the small steps cost little.
+/// Grows by a sixteenth at a time, as doubling would ask for far more than the matrix needs. Allocators move
+/// large blocks by remapping their pages, so the small steps cost little.
 fn push(values: &mut Vec<f64>, value: f64) -> Result<(), MemoryError> {
     if values.len() == values.capacity() {
         let more = (values.len() / 16).max(1024);

@@ -70,8 +70,8 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Values come column by column, and with symmetry only for the lower triangle. Several on a line are refused:
-    /// they suggest a matrix typed row by row, which would be read transposed.
+    /// Values come column by column, and with symmetry only for the lower triangle. Several on a line are
+    /// refused: they suggest a matrix typed row by row, which would be read transposed.
     fn read_array(&mut self, matrix: &mut Matrix, declared: u128) -> Result<(), Fault> {
         let Banner { field, symmetry, .. } = self.banner;
         let mut found = 0;
@@ -200,7 +200,8 @@ pub(crate) fn write(out: &mut impl Write, matrix: View<'_>) -> io::Result<()> {
     writeln!(out, "%%MatrixMarket matrix array real general\n{} {}", matrix.rows, matrix.columns)?;
     for column in 0..matrix.columns {
         for row in 0..matrix.rows {
-            // `Debug` gives the shortest exact digits like `Display`, but with an exponent where that is shorter.
+            // `Debug` gives the shortest exact digits like `Display`, but with an exponent where that is
+            // shorter.
             writeln!(out, "{:?}", matrix.at(row, column))?;
         }
     }

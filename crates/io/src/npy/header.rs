@@ -1,6 +1,7 @@
 //! The header of a `.npy` file: a Python dictionary of three keys.
 //!
-//! It is parsed here because npyz allocates whatever length a header claims, and multiplies the shape unchecked.
+//! It is parsed here because npyz allocates whatever length a header claims, and multiplies the shape
+//! unchecked.
 
 use super::MAGIC;
 use super::element::Element;

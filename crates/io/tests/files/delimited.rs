@@ -105,6 +105,7 @@ fn doubtful_commas_name_their_cause() {
     assert_refused("1 234,5\t2\n3\t5\n", "thousands separators");
     assert_refused("1.234;2,5\n3;5\n", "different decimal marks");
     assert_refused("5,5\n13\n", "sep=;");
+    assert_refused("1,2\n3\n", "line 2: the rows are ragged");
     assert_refused("1,05\n2,5\n", "sep=;");
     assert_reads("1,234;2\n3;5\n", &[[1.234, 2.0], [3.0, 5.0]], "not a thousands separator");
     assert_reads("1,234\t0,5\n", &[[1.234, 0.5]], "");
