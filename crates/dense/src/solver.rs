@@ -237,10 +237,7 @@ fn check_finite(cpu: Cpu, b: &Matrix<'_>) -> Result<(), Error> {
     else {
         return Ok(());
     };
-    let (row, column) = match b.order() {
-        Order::RowMajor => (at / b.columns(), at % b.columns()),
-        Order::ColumnMajor => (at % b.rows(), at / b.rows()),
-    };
+    let (row, column) = b.order().entry(at, b.rows(), b.columns());
     Err(Error::NotFinite { matrix: "b", row, column, value: b.values()[at] })
 }
 

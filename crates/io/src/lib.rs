@@ -1,19 +1,19 @@
 //! Reads and writes dense matrices as Matrix Market, NumPy `.npy` and delimited text.
 //!
 //! A file reads the same however it was saved. Where its meaning is in doubt, the reader either stops with an
-//! error that names the cause, or says what it decided in [`Matrix::notes`].
+//! error that names the cause, or says what it decided in [`MatrixFile::notes`].
 //!
 //! ```
-//! use halfstep_io::{MatrixOutput, Order, read_matrix};
+//! use halfstep_io::{Matrix, MatrixOutput, Order, read_matrix};
 //!
 //! # let folder = tempfile::tempdir()?;
 //! # let path = folder.path().join("a.csv");
 //! let output = MatrixOutput::check(&path)?;
-//! output.write(2, 2, Order::RowMajor, &[1.5, 2.0, 3.0, 5.0])?;
+//! output.write(&Matrix::new(&[1.5, 2.0, 3.0, 5.0], 2, 2, Order::RowMajor)?)?;
 //!
-//! let matrix = read_matrix(&path)?;
-//! assert_eq!((matrix.rows, matrix.columns), (2, 2));
-//! assert_eq!(matrix.values, [1.5, 2.0, 3.0, 5.0]);
+//! let matrix = read_matrix(&path)?.matrix;
+//! assert_eq!((matrix.rows(), matrix.columns()), (2, 2));
+//! assert_eq!(matrix.values(), [1.5, 2.0, 3.0, 5.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -21,9 +21,9 @@
 
 mod atomic;
 mod delimited;
+mod draft;
 mod error;
 mod lines;
-mod matrix;
 mod matrix_market;
 mod npy;
 mod number;
@@ -33,6 +33,6 @@ mod source;
 
 pub use error::{ReadError, ReadErrorKind, Token};
 pub use halfstep_kernels::memory::MemoryError;
-pub use matrix::{Matrix, Order};
+pub use halfstep_kernels::{Matrix, Order};
 pub use output::{MatrixOutput, WriteError};
-pub use read::{read_matrix, read_matrix_with};
+pub use read::{MatrixFile, read_matrix, read_matrix_with};

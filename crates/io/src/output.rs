@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use crate::matrix::{Order, View};
-use crate::{atomic, delimited, matrix_market, npy};
+use crate::{Matrix, atomic, delimited, matrix_market, npy};
 
 /// An output path that has been checked before the work starts, so that no result is lost to a typo.
 #[derive(Clone, Debug)]
@@ -52,12 +51,7 @@ impl MatrixOutput {
     ///
     /// An existing file keeps its mode, and a symbolic link is written through. In `.npy`, one column is a
     /// 1-D array. Text holds the fewest digits that read back as the same `f64`.
-    pub fn write(&self, rows: usize, columns: usize, order: Order, values: &[f64]) -> Result<(), WriteError> {
-        if rows.checked_mul(columns) != Some(values.len()) {
-            let reason = format!("{} values do not make a matrix of {rows} by {columns}", values.len());
-            return Err(WriteError::invalid(&self.path, reason));
-        }
-        let matrix = View { rows, columns, order, values };
+    pub fn write(&self, matrix: &Matrix<'_>) -> Result<(), WriteError> {
         let written = atomic::write(&self.path, |file| {
             if self.gzip {
                 let mut compressed = GzEncoder::new(file, Compression::default());
@@ -72,7 +66,7 @@ impl MatrixOutput {
 }
 
 impl Format {
-    fn write(self, out: &mut dyn Write, matrix: View<'_>) -> io::Result<()> {
+    fn write(self, out: &mut dyn Write, matrix: &Matrix<'_>) -> io::Result<()> {
         let mut out = BufWriter::with_capacity(64 << 10, out);
         match self {
             Self::Npy => npy::write(&mut out, matrix)?,
@@ -106,7 +100,7 @@ impl WriteError {
         &self.path
     }
 
-    /// The class of failure: `InvalidInput` for an unknown extension or a wrong number of values.
+    /// The class of failure: `InvalidInput` for an unknown extension.
     pub fn kind(&self) -> io::ErrorKind {
         self.cause.kind()
     }

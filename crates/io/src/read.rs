@@ -3,12 +3,12 @@
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use crate::draft::Draft;
 use crate::error::{Fault, ReadError, ReadErrorKind};
 use crate::lines::{Lines, is_comment};
-use crate::matrix::Matrix;
 use crate::output::format_extension;
 use crate::source::{Source, Watch};
-use crate::{delimited, matrix_market, npy};
+use crate::{Matrix, delimited, matrix_market, npy};
 
 /// Files that people mistake for ones we read, by their first bytes.
 const OTHER_FORMATS: &[(&[u8], &str)] = &[
@@ -32,10 +32,21 @@ const OTHER_FORMATS: &[(&[u8], &str)] = &[
 ];
 const TAR_MAGIC_AT: usize = 257;
 
+/// What was read from a file.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct MatrixFile {
+    /// Finite, not empty, and in the order of the file.
+    pub matrix: Matrix<'static>,
+    /// What the reader decided that a user should be told, such as `a.csv: line 1 is taken as a header`.
+    /// Empty for a clean file.
+    pub notes: Vec<String>,
+}
+
 /// Reads a Matrix Market, `.npy` or delimited text file, which may be compressed with gzip or be a pipe.
 ///
 /// The content decides the format. A vector becomes one column, and a scalar a 1×1 matrix.
-pub fn read_matrix(path: impl AsRef<Path>) -> Result<Matrix, ReadError> {
+pub fn read_matrix(path: impl AsRef<Path>) -> Result<MatrixFile, ReadError> {
     read_matrix_with(path, &mut |_, _| ControlFlow::Continue(()))
 }
 
@@ -46,16 +57,17 @@ pub fn read_matrix(path: impl AsRef<Path>) -> Result<Matrix, ReadError> {
 pub fn read_matrix_with(
     path: impl AsRef<Path>,
     watch: &mut dyn FnMut(u64, u64) -> ControlFlow<()>,
-) -> Result<Matrix, ReadError> {
+) -> Result<MatrixFile, ReadError> {
     let path = path.as_ref();
-    let mut matrix = read_by_content(path, watch).map_err(|fault| fault.in_file(path))?;
-    for note in &mut matrix.notes {
-        *note = format!("{}: {note}", path.display());
-    }
-    Ok(matrix)
+    let Draft { rows, columns, order, values, notes } =
+        read_by_content(path, watch).map_err(|fault| fault.in_file(path))?;
+    Ok(MatrixFile {
+        matrix: Matrix::new(values, rows, columns, order).expect("every reader fills its shape"),
+        notes: notes.iter().map(|note| format!("{}: {note}", path.display())).collect(),
+    })
 }
 
-fn read_by_content(path: &Path, watch: Watch<'_>) -> Result<Matrix, Fault> {
+fn read_by_content(path: &Path, watch: Watch<'_>) -> Result<Draft, Fault> {
     let source = Source::open(path, watch)?;
     let extension = format_extension(path).0;
     if source.head().is_empty() {

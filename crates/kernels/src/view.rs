@@ -12,6 +12,16 @@ pub enum Order {
     ColumnMajor,
 }
 
+impl Order {
+    /// The row and column of the value at `index` in a matrix without gaps.
+    pub fn entry(self, index: usize, rows: usize, columns: usize) -> (usize, usize) {
+        match self {
+            Self::RowMajor => (index / columns, index % columns),
+            Self::ColumnMajor => (index % rows, index / rows),
+        }
+    }
+}
+
 /// Contiguous lines (rows or columns, by `order`) that lie `stride` apart and do not overlap.
 #[derive(Clone, Copy, Debug)]
 struct Shape {

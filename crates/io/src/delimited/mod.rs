@@ -10,15 +10,16 @@ use std::io::{self, Write};
 use self::cells::{Separator, pieces};
 use self::layout::{Layout, Line};
 use self::table::Table;
+use crate::Matrix;
+use crate::draft::Draft;
 use crate::error::Fault;
 use crate::lines::{Lines, before_comment, is_comment};
-use crate::matrix::{Matrix, View};
 
 /// The layout is judged from the first lines, up to whichever of these is reached first.
 const SAMPLE_LINES: usize = 256;
 const SAMPLE_BYTES: usize = 1 << 20;
 
-pub(crate) fn read(mut lines: Lines<'_>) -> Result<Matrix, Fault> {
+pub(crate) fn read(mut lines: Lines<'_>) -> Result<Draft, Fault> {
     let mut declared = None;
     let mut sample = Vec::new();
     let mut bytes = 0;
@@ -66,13 +67,13 @@ fn declared_separator(line: &str) -> Option<Separator> {
     }
 }
 
-pub(crate) fn write(out: &mut impl Write, matrix: View<'_>, separator: char) -> io::Result<()> {
-    for row in 0..matrix.rows {
-        for column in 0..matrix.columns {
-            let end = if column + 1 == matrix.columns { '\n' } else { separator };
+pub(crate) fn write(out: &mut impl Write, matrix: &Matrix<'_>, separator: char) -> io::Result<()> {
+    for row in 0..matrix.rows() {
+        for column in 0..matrix.columns() {
+            let end = if column + 1 == matrix.columns() { '\n' } else { separator };
             // `Debug` gives the shortest exact digits, with a point or an exponent, so no row reads as a
             // header.
-            write!(out, "{:?}{end}", matrix.at(row, column))?;
+            write!(out, "{:?}{end}", matrix[(row, column)])?;
         }
     }
     Ok(())

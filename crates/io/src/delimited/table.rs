@@ -5,8 +5,9 @@ use halfstep_kernels::memory::{MemoryError, require};
 use super::cells::{COMMA, Look, SEMICOLON, Separator};
 use super::layout::{Header, Layout};
 use super::one_column::OneColumn;
+use crate::Order;
+use crate::draft::Draft;
 use crate::error::{Fault, ReadErrorKind, Token};
-use crate::matrix::{Matrix, Order};
 use crate::number::{self, Numbers};
 
 /// `require` lets smaller requests pass unchecked, and many small steps could then exhaust memory.
@@ -15,7 +16,7 @@ const GROWTH_MARGIN: u64 = 16 << 20;
 pub(super) struct Table {
     separator: Separator,
     header: Header,
-    matrix: Matrix,
+    matrix: Draft,
     numbers: Numbers,
     one_column: OneColumn,
     first_line: u64,
@@ -34,7 +35,7 @@ impl Table {
         Self {
             separator,
             header,
-            matrix: Matrix { rows: 0, columns: 0, order: Order::RowMajor, values: Vec::new(), notes },
+            matrix: Draft { rows: 0, columns: 0, order: Order::RowMajor, values: Vec::new(), notes },
             numbers: Numbers::default(),
             one_column: OneColumn::new(separator == COMMA && !separator_is_declared && !names_columns),
             first_line: 0,
@@ -94,7 +95,7 @@ impl Table {
         }
     }
 
-    pub fn finish(mut self) -> Result<Matrix, Fault> {
+    pub fn finish(mut self) -> Result<Draft, Fault> {
         if self.matrix.values.is_empty() {
             return Err(ReadErrorKind::Empty.into());
         }
@@ -124,7 +125,7 @@ impl Table {
     /// A first row of `0,1,2` is dropped only where a square remains. Vectors and 2×2 matrices of integers
     /// start like this too often to deserve a note.
     fn settle_counted_columns(&mut self) {
-        let Matrix { rows, columns, values, notes, .. } = &mut self.matrix;
+        let Draft { rows, columns, values, notes, .. } = &mut self.matrix;
         let line = self.first_line;
         if !self.starts_with_count || *rows == 1 {
             return;
@@ -146,7 +147,7 @@ impl Table {
 
     /// A first column that counts the rows is dropped only where it has no name and a square remains.
     fn settle_counted_rows(&mut self) {
-        let Matrix { rows, columns, values, notes, .. } = &mut self.matrix;
+        let Draft { rows, columns, values, notes, .. } = &mut self.matrix;
         let counts_from = |first: usize| {
             values.iter().step_by(*columns).zip(first..).all(|(&value, row)| value == row as f64)
         };

@@ -8,15 +8,16 @@ use std::io::{self, Write};
 pub(crate) use self::banner::is_banner;
 use self::banner::{Banner, Field, Layout, Object, Symmetry};
 use self::triangles::Triangles;
+use crate::draft::Draft;
 use crate::error::{Fault, ReadErrorKind, Token};
 use crate::lines::{Lines, before_comment, is_comment};
-use crate::matrix::{Matrix, Order, View};
 use crate::number::{self, Numbers};
+use crate::{Matrix, Order};
 
 const END_OF_ENTRY: &str = "the end of the line after one entry";
 
 /// Reads the file whose banner is the current line.
-pub(crate) fn read(lines: Lines<'_>) -> Result<Matrix, Fault> {
+pub(crate) fn read(lines: Lines<'_>) -> Result<Draft, Fault> {
     let banner = Banner::parse(lines.text()).map_err(|kind| kind.at(lines.number()))?;
     let mut reader = Reader { lines, banner, numbers: Numbers::default() };
     if !reader.advance()? {
@@ -33,11 +34,11 @@ pub(crate) fn read(lines: Lines<'_>) -> Result<Matrix, Fault> {
 }
 
 /// The zero matrix that a line of sizes asks for, and the number of entries to follow.
-fn allocate(banner: Banner, line: &str) -> Result<(Matrix, u128), ReadErrorKind> {
+fn allocate(banner: Banner, line: &str) -> Result<(Draft, u128), ReadErrorKind> {
     const END: &str = "the end of the line of sizes";
     let [rows, columns, entries] = match (banner.object, banner.layout) {
-        (Object::Matrix, Layout::Coordinate) => words(line, END)?,
-        (Object::Matrix, Layout::Array) => words(line, END).map(|[rows, columns]| [rows, columns, "0"])?,
+        (Object::Draft, Layout::Coordinate) => words(line, END)?,
+        (Object::Draft, Layout::Array) => words(line, END).map(|[rows, columns]| [rows, columns, "0"])?,
         (Object::Vector, Layout::Coordinate) => {
             words(line, END).map(|[rows, entries]| [rows, "1", entries])?
         }
@@ -53,7 +54,7 @@ fn allocate(banner: Banner, line: &str) -> Result<(Matrix, u128), ReadErrorKind>
             line.trim(),
         ));
     }
-    let matrix = Matrix::zeros(rows, columns, Order::ColumnMajor)?;
+    let matrix = Draft::zeros(rows, columns, Order::ColumnMajor)?;
     let entries = match (banner.layout, banner.symmetry) {
         (Layout::Coordinate, _) => entries,
         (Layout::Array, Symmetry::General) => rows * columns,
@@ -72,7 +73,7 @@ struct Reader<'a> {
 impl Reader<'_> {
     /// Values come column by column, and with symmetry only for the lower triangle. Several on a line are
     /// refused: they suggest a matrix typed row by row, which would be read transposed.
-    fn read_array(&mut self, matrix: &mut Matrix, declared: u128) -> Result<(), Fault> {
+    fn read_array(&mut self, matrix: &mut Draft, declared: u128) -> Result<(), Fault> {
         let Banner { field, symmetry, .. } = self.banner;
         let mut found = 0;
         for column in 0..matrix.columns {
@@ -95,7 +96,7 @@ impl Reader<'_> {
         self.expect_end(declared)
     }
 
-    fn read_coordinates(&mut self, matrix: &mut Matrix, declared: u128) -> Result<(), Fault> {
+    fn read_coordinates(&mut self, matrix: &mut Draft, declared: u128) -> Result<(), Fault> {
         let Banner { field, symmetry, .. } = self.banner;
         let mut triangles = match symmetry {
             Symmetry::General => None,
@@ -155,13 +156,13 @@ impl Reader<'_> {
 fn split_entry<'a>(
     banner: Banner,
     line: &'a str,
-    matrix: &Matrix,
+    matrix: &Draft,
 ) -> Result<(usize, usize, &'a str), ReadErrorKind> {
     let [row, column, value] = match (banner.object, banner.field) {
-        (Object::Matrix, Field::Pattern) => {
+        (Object::Draft, Field::Pattern) => {
             words(line, END_OF_ENTRY).map(|[row, column]| [row, column, "1"])?
         }
-        (Object::Matrix, _) => words(line, END_OF_ENTRY)?,
+        (Object::Draft, _) => words(line, END_OF_ENTRY)?,
         (Object::Vector, Field::Pattern) => words(line, END_OF_ENTRY).map(|[row]| [row, "1", "1"])?,
         (Object::Vector, _) => words(line, END_OF_ENTRY).map(|[row, value]| [row, "1", value])?,
     };
@@ -196,13 +197,13 @@ fn words<'a, const N: usize>(line: &'a str, end: &'static str) -> Result<[&'a st
     words.next().map_or(Ok(wanted), |extra| Err(ReadErrorKind::unexpected(end, extra)))
 }
 
-pub(crate) fn write(out: &mut impl Write, matrix: View<'_>) -> io::Result<()> {
-    writeln!(out, "%%MatrixMarket matrix array real general\n{} {}", matrix.rows, matrix.columns)?;
-    for column in 0..matrix.columns {
-        for row in 0..matrix.rows {
+pub(crate) fn write(out: &mut impl Write, matrix: &Matrix<'_>) -> io::Result<()> {
+    writeln!(out, "%%MatrixMarket matrix array real general\n{} {}", matrix.rows(), matrix.columns())?;
+    for column in 0..matrix.columns() {
+        for row in 0..matrix.rows() {
             // `Debug` gives the shortest exact digits like `Display`, but with an exponent where that is
             // shorter.
-            writeln!(out, "{:?}", matrix.at(row, column))?;
+            writeln!(out, "{:?}", matrix[(row, column)])?;
         }
     }
     Ok(())

@@ -5,8 +5,8 @@
 
 use super::MAGIC;
 use super::element::Element;
+use crate::Order;
 use crate::error::ReadErrorKind::{self, DamagedHeader, UnsupportedType};
-use crate::matrix::Order;
 use crate::source::Source;
 
 /// The header of a plain array takes about a hundred bytes.

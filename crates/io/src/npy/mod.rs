@@ -7,9 +7,10 @@ use std::io::{self, Write};
 
 use self::element::Element;
 use self::header::Header;
+use crate::draft::Draft;
 use crate::error::{Fault, ReadErrorKind};
-use crate::matrix::{Matrix, Order, View};
 use crate::source::Source;
+use crate::{Matrix, Order};
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -18,7 +19,7 @@ const CHUNK: usize = 32 << 10;
 /// NumPy starts the values at a multiple of this many bytes.
 const ALIGNMENT: usize = 64;
 
-pub(crate) fn read(mut source: Source<'_>) -> Result<Matrix, Fault> {
+pub(crate) fn read(mut source: Source<'_>) -> Result<Draft, Fault> {
     let Header { element, order, shape, end } = Header::read(&mut source)?;
     let (rows, columns) = match shape[..] {
         [] => (1, 1),
@@ -30,7 +31,7 @@ pub(crate) fn read(mut source: Source<'_>) -> Result<Matrix, Fault> {
     if let Some(size) = source.size() {
         check_length(declared, size.saturating_sub(end).into())?;
     }
-    let mut matrix = Matrix::zeros(rows, columns, order)?;
+    let mut matrix = Draft::zeros(rows, columns, order)?;
     read_values(&mut source, element, &mut matrix, declared)?;
     check_length(declared, declared + source.fill(&mut [0])? as u128)?;
     Ok(matrix)
@@ -39,7 +40,7 @@ pub(crate) fn read(mut source: Source<'_>) -> Result<Matrix, Fault> {
 fn read_values(
     source: &mut Source<'_>,
     element: Element,
-    matrix: &mut Matrix,
+    matrix: &mut Draft,
     declared: u128,
 ) -> Result<(), Fault> {
     let mut buffer = vec![0; CHUNK.min(matrix.values.len()) * element.size];
@@ -56,11 +57,7 @@ fn read_values(
             check_length(declared, (start * element.size + found) as u128)?;
         }
         if let Some(offset) = first_not_finite(values) {
-            let index = start + offset;
-            let (row, column) = match matrix.order {
-                Order::RowMajor => (index / matrix.columns, index % matrix.columns),
-                Order::ColumnMajor => (index % matrix.rows, index / matrix.rows),
-            };
+            let (row, column) = matrix.order.entry(start + offset, matrix.rows, matrix.columns);
             let value = values[offset];
             return Err(ReadErrorKind::NotFiniteAt { row: row + 1, column: column + 1, value }.into());
         }
@@ -83,10 +80,10 @@ fn check_length(declared: u128, found: u128) -> Result<(), ReadErrorKind> {
     }
 }
 
-pub(crate) fn write(out: &mut impl Write, matrix: View<'_>) -> io::Result<()> {
-    let View { rows, columns, order, values } = matrix;
+pub(crate) fn write(out: &mut impl Write, matrix: &Matrix<'_>) -> io::Result<()> {
+    let (rows, columns) = (matrix.rows(), matrix.columns());
     let shape = if columns == 1 { format!("({rows},)") } else { format!("({rows}, {columns})") };
-    let fortran = if order == Order::ColumnMajor && columns > 1 { "True" } else { "False" };
+    let fortran = if matrix.order() == Order::ColumnMajor && columns > 1 { "True" } else { "False" };
     let header = format!("{{'descr': '<f8', 'fortran_order': {fortran}, 'shape': {shape}, }}");
     let opening = MAGIC.len() + 4;
     let length = (opening + header.len() + 1).next_multiple_of(ALIGNMENT) - opening;
@@ -95,5 +92,5 @@ pub(crate) fn write(out: &mut impl Write, matrix: View<'_>) -> io::Result<()> {
     out.write_all(&[1, 0])?;
     out.write_all(&(length as u16).to_le_bytes())?;
     writeln!(out, "{header:width$}", width = length - 1)?;
-    values.iter().try_for_each(|value| out.write_all(&value.to_le_bytes()))
+    matrix.values().iter().try_for_each(|value| out.write_all(&value.to_le_bytes()))
 }

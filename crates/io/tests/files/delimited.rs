@@ -153,7 +153,7 @@ fn tokens_are_shortened_and_escaped() {
 #[test]
 fn rows_beyond_the_sample_are_read_and_checked() {
     let text = "1.5,2,3\n".repeat(5000);
-    let matrix = read("a.csv", &text).unwrap();
-    assert_eq!((matrix.rows, matrix.values.capacity()), (5000, 15000));
+    let matrix = read("a.csv", &text).unwrap().matrix;
+    assert_eq!((matrix.rows(), matrix.into_values().capacity()), (5000, 15000));
     assert_refused(text + "1,2\n", "line 5001");
 }

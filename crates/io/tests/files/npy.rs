@@ -33,9 +33,9 @@ fn every_type_in_either_byte_order() {
 fn the_order_of_the_file_is_kept() {
     let values = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0];
     for (fortran, order) in [("False", Order::RowMajor), ("True", Order::ColumnMajor)] {
-        let matrix = read("a.npy", npy("'<f8'", fortran, "(2L, 3L)", &doubles(&values))).unwrap();
+        let matrix = read("a.npy", npy("'<f8'", fortran, "(2L, 3L)", &doubles(&values))).unwrap().matrix;
         assert_eq!(
-            (matrix.rows, matrix.columns, matrix.order, &matrix.values[..]),
+            (matrix.rows(), matrix.columns(), matrix.order(), matrix.values()),
             (2, 3, order, &values[..])
         );
     }

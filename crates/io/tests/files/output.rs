@@ -1,6 +1,6 @@
 use std::fs;
 
-use halfstep_io::{MatrixOutput, Order};
+use halfstep_io::{Matrix, MatrixOutput, Order};
 
 #[test]
 fn a_check_names_the_fault_and_leaves_nothing() {
@@ -16,8 +16,7 @@ fn a_check_names_the_fault_and_leaves_nothing() {
         let error = MatrixOutput::check(folder.path().join(name)).unwrap_err().to_string();
         assert!(error.contains(name) && error.contains(message), "{error}");
     }
-    let output = MatrixOutput::check(folder.path().join("x.CSV.GZ")).unwrap();
-    assert!(output.write(2, 2, Order::RowMajor, &[1.0]).is_err());
+    MatrixOutput::check(folder.path().join("x.CSV.GZ")).unwrap();
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
 }
 
@@ -27,7 +26,9 @@ fn text_is_short_and_one_column_of_npy_is_a_vector() {
     let written = |name: &str, rows, columns| {
         let path = folder.path().join(name);
         let output = MatrixOutput::check(&path).unwrap();
-        output.write(rows, columns, Order::ColumnMajor, &[0.1, 1e300, 2.0, -5e-324]).unwrap();
+        output
+            .write(&Matrix::new(&[0.1, 1e300, 2.0, -5e-324], rows, columns, Order::ColumnMajor).unwrap())
+            .unwrap();
         fs::read(path).unwrap()
     };
     assert_eq!(written("x.csv", 2, 2), b"0.1,2.0\n1e300,-5e-324\n");
@@ -44,7 +45,7 @@ fn modes_and_links_are_respected() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
     let mode = |name| fs::metadata(path(name)).unwrap().permissions().mode() & 0o777;
-    let write = |value| MatrixOutput::check(path("link.txt"))?.write(1, 1, Order::RowMajor, &[value]);
+    let write = |value| MatrixOutput::check(path("link.txt"))?.write(&Matrix::vector(&[value]));
     fs::write(path("ordinary"), "").unwrap();
     symlink("x.txt", path("link.txt")).unwrap();
 

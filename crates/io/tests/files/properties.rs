@@ -1,4 +1,4 @@
-use halfstep_io::{Matrix, MatrixOutput, Order, read_matrix};
+use halfstep_io::{Matrix, MatrixFile, MatrixOutput, Order, read_matrix};
 use proptest::collection::vec;
 use proptest::num::f64::{NEGATIVE, NORMAL, POSITIVE, SUBNORMAL, ZERO};
 use proptest::prelude::*;
@@ -16,7 +16,7 @@ fn config(cases: u32) -> ProptestConfig {
     }
 }
 
-fn matrices() -> impl Strategy<Value = Matrix> {
+fn matrices() -> impl Strategy<Value = Matrix<'static>> {
     (1..6usize, 1..6usize, select(&[Order::RowMajor, Order::ColumnMajor][..])).prop_flat_map(
         |(rows, columns, order)| {
             let value = prop_oneof![
@@ -24,13 +24,8 @@ fn matrices() -> impl Strategy<Value = Matrix> {
                 -1e3..1e3,
                 (0..3).prop_map(f64::from)
             ];
-            vec(value, rows * columns).prop_map(move |values| Matrix {
-                rows,
-                columns,
-                order,
-                values,
-                notes: Vec::new(),
-            })
+            vec(value, rows * columns)
+                .prop_map(move |values| Matrix::new(values, rows, columns, order).unwrap())
         },
     )
 }
@@ -54,12 +49,12 @@ fn saved(text: String) -> impl Strategy<Value = Vec<u8>> {
     )
 }
 
-fn as_table(matrix: Matrix) -> impl Strategy<Value = String> {
+fn as_table(matrix: Matrix<'static>) -> impl Strategy<Value = String> {
     let separators = select(&[",", ", ", ";", "\t", " ", "   "][..]);
     let titles = select(&["", "# note\n", "Stiffness of the beam in the third run\n"][..]);
     (separators, titles, select(&["e", "E", "D"][..]), any::<[bool; 4]>()).prop_map(
         move |(separator, title, exponent, [quoted, decimal_comma, trailing, header])| {
-            let decimal_comma = decimal_comma && (quoted || matrix.columns > 1 && !separator.contains(','));
+            let decimal_comma = decimal_comma && (quoted || matrix.columns() > 1 && !separator.contains(','));
             let cell = |value: &f64| {
                 let text = format!("{value:.16e}")
                     .replace('e', exponent)
@@ -70,7 +65,7 @@ fn as_table(matrix: Matrix) -> impl Strategy<Value = String> {
                 |cells: Vec<String>| cells.join(separator) + if trailing { separator } else { "" } + "\n";
             let mut text = title.to_owned();
             if header {
-                text += &line((0..matrix.columns).map(|column| format!("x{column}")).collect());
+                text += &line((0..matrix.columns()).map(|column| format!("x{column}")).collect());
             }
             text.extend(rows_of(&matrix).iter().map(|row| line(row.iter().map(cell).collect())));
             text
@@ -78,17 +73,17 @@ fn as_table(matrix: Matrix) -> impl Strategy<Value = String> {
     )
 }
 
-fn as_coordinates(matrix: Matrix) -> impl Strategy<Value = String> {
+fn as_coordinates(matrix: Matrix<'static>) -> impl Strategy<Value = String> {
     let mut entries = Vec::new();
     for (row, values) in (1..).zip(rows_of(&matrix)) {
         entries.extend((1..).zip(values).map(|(column, value)| format!("{row} {column}\t{value:e}\n")));
     }
-    let sizes = format!("{} {} {}", matrix.rows, matrix.columns, entries.len());
+    let sizes = format!("{} {} {}", matrix.rows(), matrix.columns(), entries.len());
     let opening = format!("%%MatrixMarket matrix coordinate real general\n{sizes}\n");
     Just(entries).prop_shuffle().prop_map(move |entries| opening.clone() + &entries.concat())
 }
 
-fn spellings() -> impl Strategy<Value = (Matrix, Vec<u8>)> {
+fn spellings() -> impl Strategy<Value = (Matrix<'static>, Vec<u8>)> {
     matrices().prop_flat_map(|matrix| {
         (
             Just(matrix.clone()),
@@ -110,9 +105,9 @@ fn valid_files() -> Vec<Vec<u8>> {
 
 fn assert_sound_or_refused(content: &[u8]) {
     match read("a", content) {
-        Ok(matrix) => {
-            assert!(!matrix.values.is_empty() && matrix.values.len() == matrix.rows * matrix.columns);
-            assert!(matrix.values.iter().all(|value| value.is_finite()));
+        Ok(MatrixFile { matrix, .. }) => {
+            assert!(!matrix.values().is_empty());
+            assert!(matrix.values().iter().all(|value| value.is_finite()));
         }
         Err(error) => assert!(!error.to_string().contains(char::is_control), "{error:?}"),
     }
@@ -129,9 +124,9 @@ proptest! {
     ) {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(format!("x.{extension}{compression}"));
-        MatrixOutput::check(&path)?.write(matrix.rows, matrix.columns, matrix.order, &matrix.values)?;
+        MatrixOutput::check(&path)?.write(&matrix)?;
         let back = read_matrix(&path)?;
-        prop_assert_eq!(bits(&back), bits(&matrix));
+        prop_assert_eq!(bits(&back.matrix), bits(&matrix));
         prop_assert!(back.notes.is_empty(), "{:?}", back.notes);
     }
 }
@@ -141,7 +136,7 @@ proptest! {
 
     #[test]
     fn every_spelling_gives_the_same_matrix((matrix, content) in spellings()) {
-        prop_assert_eq!(rows_of(&read("a", content)?), rows_of(&matrix));
+        prop_assert_eq!(rows_of(&read("a", content)?.matrix), rows_of(&matrix));
     }
 
     #[test]
@@ -155,8 +150,8 @@ proptest! {
         let mut lines: Vec<String> = rows.iter().map(line).collect();
         let at = at.index(lines[0].len());
         lines[0].insert_str(at, &key);
-        if let Ok(matrix) = read("a", lines.join("\n")) {
-            prop_assert_eq!((matrix.rows, matrix.columns), (3, 3), "{}", lines[0]);
+        if let Ok(MatrixFile { matrix, .. }) = read("a", lines.join("\n")) {
+            prop_assert_eq!((matrix.rows(), matrix.columns()), (3, 3), "{}", lines[0]);
         }
     }
 

@@ -7,7 +7,7 @@ use crate::support::{assert_reads, assert_refused, gzip, npy, read};
 
 #[test]
 fn content_decides_the_format_and_a_name_may_not_promise_more() {
-    assert_eq!(read("a.csv", npy("'|u1'", "False", "()", &[7])).unwrap().values, [7.0]);
+    assert_eq!(read("a.csv", npy("'|u1'", "False", "()", &[7])).unwrap().matrix.values(), [7.0]);
     for (name, message) in [("a.mtx", "banner"), ("a.MTX.gz", "banner"), ("a.npy", "magic")] {
         let error = read(name, "1 2\n3 4\n").unwrap_err();
         assert!(error.path().ends_with(name) && error.to_string().contains(message), "{error}");
@@ -69,6 +69,6 @@ fn pipes_work() {
         let (reader, mut writer) = std::io::pipe().unwrap();
         writer.write_all(&content).unwrap();
         drop(writer);
-        assert_eq!(read_matrix(format!("/dev/fd/{}", reader.as_raw_fd())).unwrap().values, [7.0]);
+        assert_eq!(read_matrix(format!("/dev/fd/{}", reader.as_raw_fd())).unwrap().matrix.values(), [7.0]);
     }
 }

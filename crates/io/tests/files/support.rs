@@ -4,9 +4,9 @@ use std::fs;
 use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
-use halfstep_io::{Matrix, Order, ReadError, read_matrix};
+use halfstep_io::{Matrix, MatrixFile, ReadError, read_matrix};
 
-pub fn read(name: &str, content: impl AsRef<[u8]>) -> Result<Matrix, ReadError> {
+pub fn read(name: &str, content: impl AsRef<[u8]>) -> Result<MatrixFile, ReadError> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     fs::write(&path, content).unwrap();
@@ -14,21 +14,18 @@ pub fn read(name: &str, content: impl AsRef<[u8]>) -> Result<Matrix, ReadError> 
 }
 
 pub fn rows_of(matrix: &Matrix) -> Vec<Vec<f64>> {
-    assert_eq!(matrix.values.len(), matrix.rows * matrix.columns);
-    let at = |row, column| match matrix.order {
-        Order::RowMajor => matrix.values[row * matrix.columns + column],
-        Order::ColumnMajor => matrix.values[column * matrix.rows + row],
-    };
-    (0..matrix.rows).map(|row| (0..matrix.columns).map(|column| at(row, column)).collect()).collect()
+    (0..matrix.rows())
+        .map(|row| (0..matrix.columns()).map(|column| matrix[(row, column)]).collect())
+        .collect()
 }
 
 /// `note` is part of some note, or empty if there must be none.
 #[track_caller]
 pub fn assert_reads<const N: usize>(content: impl AsRef<[u8]>, expected: &[[f64; N]], note: &str) {
     let shown = content.as_ref().escape_ascii();
-    let matrix = read("a", &content).unwrap_or_else(|error| panic!("{shown}: {error}"));
-    assert_eq!(rows_of(&matrix), expected, "{shown}");
-    let notes = matrix.notes.join("\n");
+    let file = read("a", &content).unwrap_or_else(|error| panic!("{shown}: {error}"));
+    assert_eq!(rows_of(&file.matrix), expected, "{shown}");
+    let notes = file.notes.join("\n");
     assert!(notes.contains(note) && notes.is_empty() == note.is_empty(), "{shown}: {notes:?}");
 }
 

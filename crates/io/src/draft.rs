@@ -1,0 +1,27 @@
+//! A matrix while it is being read.
+
+use halfstep_kernels::Order;
+use halfstep_kernels::memory::{MemoryError, zeros};
+
+use crate::error::ReadErrorKind;
+
+pub(crate) struct Draft {
+    pub rows: usize,
+    pub columns: usize,
+    pub order: Order,
+    pub values: Vec<f64>,
+    pub notes: Vec<String>,
+}
+
+impl Draft {
+    /// Zeros of a size that a file declares, and that may therefore be absurd.
+    pub(crate) fn zeros(rows: u128, columns: u128, order: Order) -> Result<Self, ReadErrorKind> {
+        if rows == 0 || columns == 0 {
+            return Err(ReadErrorKind::Empty);
+        }
+        let needed = rows.saturating_mul(columns).saturating_mul(size_of::<f64>() as u128);
+        let narrow = |size| usize::try_from(size).map_err(|_| MemoryError { needed, available: None });
+        let (rows, columns) = (narrow(rows)?, narrow(columns)?);
+        Ok(Self { rows, columns, order, values: zeros(rows, columns)?, notes: Vec::new() })
+    }
+}
