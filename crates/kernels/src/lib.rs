@@ -19,7 +19,7 @@ mod view;
 
 pub use cpu::{Cpu, Isa, IsaError};
 pub use matrix::{Matrix, ShapeError};
-pub use precision::Precision;
+pub use precision::{Precision, PrecisionError};
 pub use product::{PackedProduct, subtract_product};
 pub use scalar::Scalar;
 pub use team::{Machine, Team, TeamError};

@@ -3,6 +3,7 @@
 //! The conversions are branch-free bit arithmetic, so that loops over them vectorise on any CPU.
 
 use std::fmt;
+use std::str::FromStr;
 
 /// The format in which the operands of a product are multiplied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -53,6 +54,20 @@ impl Precision {
 impl fmt::Display for Precision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
+    }
+}
+
+/// No precision has this name.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("there is no precision {0:?}; choose auto, i16, bf16, f16, f32 or f64")]
+pub struct PrecisionError(String);
+
+impl FromStr for Precision {
+    type Err = PrecisionError;
+
+    fn from_str(name: &str) -> Result<Self, PrecisionError> {
+        let known = Self::ALL.iter().copied().find(|precision| precision.name().eq_ignore_ascii_case(name));
+        known.ok_or_else(|| PrecisionError(name.to_owned()))
     }
 }
 

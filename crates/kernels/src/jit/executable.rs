@@ -15,7 +15,9 @@ impl Code {
         static WARNING: Once = Once::new();
         let warn = |error: &io::Error| {
             WARNING.call_once(|| {
-                eprintln!("halfstep: no executable memory ({error}); using the slower portable kernels");
+                super::warn(format_args!(
+                    "no executable memory ({error}); using the slower portable kernels"
+                ));
             });
         };
         map(bytes).inspect_err(warn).ok().map(|pages| Self(Box::leak(Box::new(pages))))

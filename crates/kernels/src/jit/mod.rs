@@ -7,6 +7,7 @@ pub(crate) mod x86;
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::hash::Hash;
+use std::io::Write;
 use std::path::Path;
 use std::sync::{LazyLock, PoisonError, RwLock};
 
@@ -41,11 +42,16 @@ impl<D: Descriptor> Cache<D> {
     }
 }
 
+/// Unlike `eprintln!`, does not panic if standard error is closed.
+fn warn(message: std::fmt::Arguments<'_>) {
+    let _ = writeln!(std::io::stderr(), "halfstep: {message}");
+}
+
 fn dump(folder: &Path, name: &str, bytes: &[u8]) {
     let file = folder.join(format!("{name}.s"));
     let written = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&file, disassemble(bytes)));
     if let Err(error) = written {
-        eprintln!("halfstep: cannot write {}: {error}", file.display());
+        warn(format_args!("cannot write {}: {error}", file.display()));
     }
 }
 

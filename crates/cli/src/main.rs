@@ -1,0 +1,5 @@
+//! The `halfstep` command.
+
+fn main() -> std::process::ExitCode {
+    halfstep_cli::run(std::env::args_os()).into()
+}

@@ -1,0 +1,73 @@
+//! The report of a solve on standard output, for people or as JSON.
+
+use std::fmt::Write as _;
+use std::io::Write as _;
+
+use halfstep::Report;
+use serde::Serialize;
+
+use crate::failure::{Failure, say};
+
+#[derive(Serialize)]
+pub(crate) struct Summary<'a> {
+    #[serde(flatten)]
+    report: &'a Report,
+    gflops: f64,
+    #[serde(flatten)]
+    figures: serde_json::Map<String, serde_json::Value>,
+    /// The labels and texts of the report for people.
+    #[serde(skip)]
+    lines: Vec<(&'static str, String)>,
+}
+
+impl<'a> Summary<'a> {
+    pub(crate) fn new(report: &'a Report) -> Self {
+        let Report { n, right_hand_sides, precision, iterations, seconds, threads, isa, .. } = *report;
+        // The operations of a plain LU solve, so that the rate compares with LAPACK's.
+        let flops = (n as f64).powi(2) * (2.0 / 3.0 * n as f64 + 2.0 * right_hand_sides as f64);
+        let gflops = flops / seconds.max(1e-9) / 1e9;
+        let earlier = report.attempts.iter().rev().skip(1).rev();
+        let condition =
+            if report.rcond > 0.0 { format!("about {:.1e}", 1.0 / report.rcond) } else { "infinite".into() };
+        let lines = [
+            ("system", format!("{n} x {n}, {}", counted(right_hand_sides, "right-hand side"))),
+            ("precision", earlier.fold(precision.to_string(), |text, attempt| format!("{text}; {attempt}"))),
+            ("iterations", iterations.to_string()),
+            ("backward error", format!("{:.1e}", report.backward_error)),
+            ("condition", condition),
+            ("time", format!("{seconds:.3} s on {}, {isa}", counted(threads, "thread"))),
+            ("rate", format!("{gflops:.1} Gflop/s")),
+        ];
+        Self { report, gflops, figures: serde_json::Map::new(), lines: lines.into() }
+    }
+
+    /// Adds a line for people.
+    pub(crate) fn line(&mut self, label: &'static str, text: String) {
+        self.lines.push((label, text));
+    }
+
+    /// Adds a JSON field.
+    pub(crate) fn figure(&mut self, name: &str, value: f64) {
+        self.figures.insert(name.to_owned(), value.into());
+    }
+
+    pub(crate) fn print(&self, json: bool) -> Result<(), Failure> {
+        self.report.warnings.iter().for_each(|warning| say("warning", warning));
+        let mut text = String::new();
+        if json {
+            text = serde_json::to_string(self).map_err(Failure::other)? + "\n";
+        } else {
+            self.lines
+                .iter()
+                .try_for_each(|(label, line)| writeln!(text, "{label:<16}{line}"))
+                .map_err(Failure::other)?;
+        }
+        let mut out = std::io::stdout();
+        let written = out.write_all(text.as_bytes()).and_then(|()| out.flush());
+        written.map_err(|error| Failure::other(format!("cannot write the report: {error}")))
+    }
+}
+
+fn counted(count: usize, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+}

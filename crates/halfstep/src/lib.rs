@@ -1,0 +1,29 @@
+//! halfstep does the heavy arithmetic in 16 bits and still returns full-quality results.
+//!
+//! ```
+//! use halfstep::{Matrix, Order, Solver};
+//!
+//! let a = Matrix::new(vec![1.5, 2.0, 3.0, 5.0], 2, 2, Order::RowMajor)?;
+//! let solution = Solver::new().solve(&a, &Matrix::vector(&[5.5, 13.0]))?;
+//! assert!((solution.x[(1, 0)] - 2.0).abs() < 1e-14);
+//! println!("{} factors, backward error {:e}", solution.report.precision, solution.report.backward_error);
+//!
+//! // Factor once, solve many times.
+//! let factors = Solver::new().factor(a)?;
+//! let x = factors.solve(&Matrix::vector(&[3.5, 8.0]))?.x;
+//! assert!(x.values().iter().all(|value| (value - 1.0).abs() < 1e-14));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+pub use halfstep_dense::{
+    Attempt, Error, ErrorKind, Factorization, Method, Observer, Outcome, Report, Solution, Solver, Stage,
+};
+pub use halfstep_kernels::memory::MemoryError;
+pub use halfstep_kernels::{Isa, IsaError, Matrix, Order, Precision, PrecisionError, ShapeError, TeamError};
+
+/// Matrix Market, `.npy` and delimited text.
+pub mod io {
+    pub use halfstep_io::{
+        MatrixFile, MatrixOutput, ReadError, ReadErrorKind, Token, WriteError, read_matrix, read_matrix_with,
+    };
+}

@@ -1,0 +1,32 @@
+//! Reading matrices.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+
+use halfstep::io::{ReadErrorKind, read_matrix_with};
+use numpy::PyArray2;
+use pyo3::prelude::*;
+
+use crate::arrays::to_array;
+use crate::errors::bad_input;
+use crate::interrupt::interruptible;
+
+/// The matrix in a file, and the reader's notes on it.
+#[pyfunction]
+pub(crate) fn read_matrix(
+    py: Python<'_>,
+    path: PathBuf,
+) -> PyResult<(Bound<'_, PyArray2<f64>>, Vec<String>)> {
+    let read = interruptible(py, true, |cancelled| {
+        read_matrix_with(&path, &mut |_, _| match cancelled.load(Ordering::Relaxed) {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        })
+    })?;
+    let file = read.map_err(|error| match error.kind() {
+        ReadErrorKind::Io(cause) => std::io::Error::new(cause.kind(), error.to_string()).into(),
+        _ => bad_input(error),
+    })?;
+    Ok((to_array(py, file.matrix)?, file.notes))
+}

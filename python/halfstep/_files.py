@@ -1,0 +1,24 @@
+"""Reading matrices from files."""
+
+import os
+import warnings
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+
+
+class InputWarning(UserWarning):
+    """A reader skipped or assumed something, such as a header line."""
+
+
+def read_matrix(path: str | bytes | os.PathLike[str] | os.PathLike[bytes]) -> NDArray[np.float64]:
+    """Read Matrix Market, .npy or delimited text, gzipped or not, as a 2-D array. A vector is one column.
+
+    Raises ValueError, naming the line and the token, for a faulty file, and OSError for one that cannot be read.
+    """
+    matrix, notes = _native.read_matrix(os.fsdecode(path))
+    for note in notes:
+        warnings.warn(note, InputWarning, stacklevel=2)
+    return matrix

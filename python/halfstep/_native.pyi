@@ -1,0 +1,19 @@
+from typing import final
+
+import numpy as np
+from numpy.typing import NDArray
+
+VERSION: str
+
+@final
+class Solver:
+    def __new__(cls, precision: str, fallback: bool, force: bool, threads: int | None) -> Solver: ...
+    def solve(self, a: NDArray[np.float64], b: NDArray[np.float64]) -> tuple[NDArray[np.float64], str]: ...
+    def factor(self, a: NDArray[np.float64], copy: bool) -> Factorization: ...
+
+@final
+class Factorization:
+    def solve(self, b: NDArray[np.float64]) -> tuple[NDArray[np.float64], str]: ...
+    def report(self) -> str: ...
+
+def read_matrix(path: str) -> tuple[NDArray[np.float64], list[str]]: ...
