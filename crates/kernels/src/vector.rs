@@ -40,6 +40,19 @@ pub fn add_multiple<T: Scalar>(cpu: Cpu, y: &mut [T], factor: T, x: &[T]) {
     );
 }
 
+/// Starts to bring `values` into the cache, where the CPU has a way to ask for that.
+#[inline(always)]
+pub fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for value in values.iter().step_by((64 / size_of::<T>()).max(1)) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 CPU has this instruction, which changes nothing that a program can see.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast()) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = values;
+}
+
 /// The inner product.
 pub fn dot<T: Scalar>(cpu: Cpu, x: &[T], y: &[T]) -> T {
     sum_of(cpu, x, y, |x, y| x * y)

@@ -4,9 +4,12 @@
 //! and go home afterwards with what they were exchanged for. On a grid of one row there are no guests.
 
 use halfstep_comm::{CommError, Group};
-use halfstep_kernels::{MatMut, Scalar};
+use halfstep_kernels::{MatMut, Scalar, vector};
 
 use crate::layout::Cyclic;
+
+/// How many exchanges before its turn a row is fetched.
+const AHEAD: usize = 3;
 
 pub(super) struct Exchange<'a> {
     rows: Cyclic,
@@ -55,7 +58,11 @@ impl<'a> Exchange<'a> {
     /// On the host, does the exchanges in one block column.
     pub(super) fn swap<T: Scalar>(&self, mut column: MatMut<'_, T>, guests: &mut [T]) {
         let width = column.columns();
-        for (row, &pivot) in (self.rows.local(self.start)..).zip(self.pivots) {
+        for (index, (row, &pivot)) in (self.rows.local(self.start)..).zip(self.pivots).enumerate() {
+            // Pivot rows lie anywhere in memory, so no hardware prefetcher sees them coming.
+            if let Some(&coming) = self.pivots.get(index + AHEAD).filter(|&&row| self.rows.holds(row)) {
+                vector::prefetch(column.line(self.rows.local(coming)));
+            }
             match self.guests.iter().position(|&guest| guest == pivot) {
                 Some(guest) => column.line(row).swap_with_slice(&mut guests[guest * width..][..width]),
                 None => column.swap_rows(row, self.rows.local(pivot)),

@@ -4,12 +4,13 @@ mod executable;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod x86;
 
-use std::collections::HashMap;
 use std::fmt::Display;
 use std::hash::Hash;
 use std::io::Write;
 use std::path::Path;
 use std::sync::{LazyLock, PoisonError, RwLock};
+
+use rustc_hash::FxHashMap;
 
 pub(crate) use executable::{Code, can_execute};
 
@@ -20,7 +21,7 @@ pub(crate) trait Descriptor: Copy + Eq + Hash + Display {
 }
 
 /// The kernels of one family, generated on first use and kept until the process ends.
-pub(crate) struct Cache<D>(LazyLock<RwLock<HashMap<D, Option<Code>>>>);
+pub(crate) struct Cache<D>(LazyLock<RwLock<FxHashMap<D, Option<Code>>>>);
 
 impl<D: Descriptor> Cache<D> {
     pub(crate) const fn new() -> Self {

@@ -79,13 +79,17 @@ impl<T: Scalar> PackedProduct<T> {
             if rows == 0 {
                 continue;
             }
-            let [inner, last] =
-                [columns.min(family.columns), edge].map(|n| Kernel::covering(family, rows, n));
-            for (top, a) in (0..).step_by(rows).zip(a.chunks_exact(a_strip)) {
-                for (left, b) in (0..).step_by(family.columns).zip(b.chunks_exact(b_strip)) {
+            let last = Kernel::covering(family, rows, edge, self.depth);
+            let inner = if edge == columns.min(family.columns) {
+                last
+            } else {
+                Kernel::covering(family, rows, family.columns, self.depth)
+            };
+            for (top, a) in a.chunks(a_strip).enumerate().map(|(strip, a)| (strip * rows, a)) {
+                for (left, b) in b.chunks(b_strip).enumerate().map(|(strip, b)| (strip * family.columns, b)) {
                     let right = columns.min(left + family.columns);
                     let kernel = if right == columns { &last } else { &inner };
-                    kernel.subtract(self.depth, a, b, c.reborrow().part(top..top + rows, left..right));
+                    kernel.subtract(a, b, c.reborrow().part(top..top + rows, left..right));
                 }
             }
         }

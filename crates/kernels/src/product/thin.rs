@@ -3,12 +3,15 @@
 use crate::vector::add_lanes;
 use crate::{Cpu, MatMut, MatRef, Order, Scalar};
 
+// Hardware prefetchers follow a few long runs far better than short neighbouring ones. So the lines of A that
+// are read side by side are taken far apart, and each then runs on into the line after it.
+
 /// Terms summed on their own before they join C, which keeps rounding errors from growing with the depth.
-const DEPTH: usize = 512;
+pub(super) const DEPTH: usize = 512;
 /// Columns of a column-major A that are read side by side.
 const STREAMS: usize = 8;
 /// Rows of a column-major A whose sums are held at a time.
-const HEIGHT: usize = 2048;
+const HEIGHT: usize = 4096;
 
 pub(super) fn suits<T>(a: MatRef<'_, T>, b: MatRef<'_, T>) -> bool {
     b.columns() <= 4 && (a.order() == Order::ColumnMajor || b.order() == Order::ColumnMajor)
@@ -34,7 +37,7 @@ fn subtract_columns<T: Scalar, const K: usize>(
     match a.order() {
         Order::RowMajor if size_of::<T>() == 4 => by_rows::<T, K, 16>(cpu, a, b, c),
         Order::RowMajor => by_rows::<T, K, 8>(cpu, a, b, c),
-        Order::ColumnMajor if a.columns() <= STREAMS => combine::<T, K>(cpu, a, b, c),
+        Order::ColumnMajor if a.columns() <= STREAMS => combine::<T, K>(cpu, a, b, 0..a.columns(), c),
         Order::ColumnMajor => by_columns::<T, K>(cpu, a, b, c),
     }
 }
@@ -47,16 +50,17 @@ fn by_rows<T: Scalar, const K: usize, const LANES: usize>(
     mut c: MatMut<'_, T>,
 ) {
     const ROWS: usize = 4;
-    for top in (0..a.rows()).step_by(ROWS) {
+    let spacing = a.rows().div_ceil(ROWS);
+    for top in 0..spacing {
         for start in (0..a.columns()).step_by(DEPTH) {
             let depth = start..a.columns().min(start + DEPTH);
             // Rows past the end repeat the last one, and their sums are dropped.
             let rows: [_; ROWS] =
-                std::array::from_fn(|i| &a.line((top + i).min(a.rows() - 1))[depth.clone()]);
+                std::array::from_fn(|i| &a.line((top + i * spacing).min(a.rows() - 1))[depth.clone()]);
             let columns: [_; K] = std::array::from_fn(|j| &b.line(j)[depth.clone()]);
             let sums = lane_sums::<T, ROWS, K, LANES>(cpu, rows, columns);
             let whole = depth.len() / LANES * LANES;
-            for ((i, row), sums) in (top..a.rows()).zip(rows).zip(sums) {
+            for ((i, row), sums) in (top..a.rows()).step_by(spacing).zip(rows).zip(sums) {
                 for (j, lanes) in sums.into_iter().enumerate() {
                     let tail = row[whole..].iter().zip(&columns[j][whole..]);
                     c.line(j)[i] -= tail.fold(add_lanes(lanes), |sum, (&a, &b)| sum + a * b);
@@ -106,25 +110,33 @@ fn by_columns<T: Scalar, const K: usize>(cpu: Cpu, a: MatRef<'_, T>, b: MatRef<'
         for start in (0..a.columns()).step_by(DEPTH) {
             values.fill(T::ZERO);
             let mut sums = MatMut::new(&mut values, rows.len(), K, Order::ColumnMajor);
-            for first in (start..a.columns().min(start + DEPTH)).step_by(STREAMS) {
-                let depth = first..a.columns().min(first + STREAMS);
-                combine::<T, K>(cpu, a.part(rows.clone(), depth.clone()), b.part(depth, ..), sums.reborrow());
+            let depth = start..a.columns().min(start + DEPTH);
+            let spacing = depth.len().div_ceil(STREAMS);
+            for first in start..start + spacing {
+                let columns = (first..depth.end).step_by(spacing);
+                combine::<T, K>(cpu, a.part(rows.clone(), ..), b, columns, sums.reborrow());
             }
             (0..K).for_each(|j| crate::vector::add_multiple(cpu, c.line(j), T::ONE, sums.line(j)));
         }
     }
 }
 
-/// C ← C − A·B for at most [`STREAMS`] columns of A.
-fn combine<T: Scalar, const K: usize>(cpu: Cpu, a: MatRef<'_, T>, b: MatRef<'_, T>, mut c: MatMut<'_, T>) {
+/// C ← C − A·B for at most [`STREAMS`] `columns` of A.
+fn combine<T: Scalar, const K: usize>(
+    cpu: Cpu,
+    a: MatRef<'_, T>,
+    b: MatRef<'_, T>,
+    columns: impl ExactSizeIterator<Item = usize>,
+    mut c: MatMut<'_, T>,
+) {
     cpu.vectorized(
         #[inline(always)]
         || {
             let mut terms = [(&[][..], [T::ZERO; K]); STREAMS];
-            for (k, term) in terms[..a.columns()].iter_mut().enumerate() {
+            let terms = &mut terms[..columns.len()];
+            for (k, term) in columns.zip(&mut *terms) {
                 *term = (a.line(k), std::array::from_fn(|j| b[(k, j)]));
             }
-            let terms = &terms[..a.columns()];
             let done = combine_from::<T, K, 32>(0, terms, &mut c);
             let done = combine_from::<T, K, 8>(done, terms, &mut c);
             combine_from::<T, K, 1>(done, terms, &mut c);

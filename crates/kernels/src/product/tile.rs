@@ -123,40 +123,51 @@ impl Descriptor for Tile {
     }
 }
 
-/// A tile's code, ready to call.
+/// A tile's code, ready to call at one depth.
 #[derive(Clone, Copy)]
 pub(super) struct Kernel {
     tile: Tile,
+    steps: usize,
+    /// Bytes in a strip of A, and in one of B.
+    strip_bytes: (usize, usize),
     code: Option<Code>,
 }
 
 impl Kernel {
     /// The smallest kernel of `family` that covers `rows × columns`.
-    pub(super) fn covering(family: Family, rows: usize, columns: usize) -> Self {
+    pub(super) fn covering(family: Family, rows: usize, columns: usize, depth: usize) -> Self {
         static CACHE: Cache<Tile> = Cache::new();
         assert!(rows <= family.rows && columns <= family.columns);
         let tile = Tile { family, rows, columns: columns.next_multiple_of(family.vector_len) };
-        Self { tile, code: if family.isa == Isa::Portable { None } else { CACHE.get(tile) } }
+        let code = if family.isa == Isa::Portable { None } else { CACHE.get(tile) };
+        let strip_bytes = (family.strip_bytes(family.rows, depth), family.strip_bytes(family.columns, depth));
+        Self { tile, steps: family.steps(depth), strip_bytes, code }
     }
 
     /// Subtracts the product of the strips `a` and `b` from `c`.
-    #[inline]
-    pub(super) fn subtract<T: Scalar>(&self, depth: usize, a: &[u8], b: &[u8], mut c: MatMut<'_, T>) {
-        let Tile { rows, columns, .. } = self.tile;
-        if c.columns() == columns {
-            return self.subtract_whole(depth, a, b, c);
+    #[inline(always)]
+    pub(super) fn subtract<T: Scalar>(&self, a: &[u8], b: &[u8], c: MatMut<'_, T>) {
+        if c.columns() == self.tile.columns {
+            self.subtract_whole(a, b, c)
+        } else {
+            self.subtract_ragged(a, b, c)
         }
-        // A last partial vector goes through a copy, so that kernels need no masks.
+    }
+
+    /// A last partial vector goes through a copy, so that kernels need no masks.
+    #[inline(never)]
+    fn subtract_ragged<T: Scalar>(&self, a: &[u8], b: &[u8], mut c: MatMut<'_, T>) {
+        let Tile { rows, columns, .. } = self.tile;
         let mut values = [T::ZERO; Family::MOST_ROWS * Family::MOST_COLUMNS];
         let mut padded = MatMut::new(&mut values, rows, columns, Order::RowMajor);
         let used = c.columns();
         (0..rows).for_each(|row| padded.line(row)[..used].copy_from_slice(c.line(row)));
-        self.subtract_whole(depth, a, b, padded.reborrow());
+        self.subtract_whole(a, b, padded.reborrow());
         (0..rows).for_each(|row| c.line(row).copy_from_slice(&padded.line(row)[..used]));
     }
 
-    #[inline]
-    fn subtract_whole<T: Scalar>(&self, depth: usize, a: &[u8], b: &[u8], mut c: MatMut<'_, T>) {
+    #[inline(always)]
+    fn subtract_whole<T: Scalar>(&self, a: &[u8], b: &[u8], mut c: MatMut<'_, T>) {
         #[cfg(target_arch = "x86_64")]
         type Entry = unsafe extern "sysv64" fn(*const u8, *const u8, *mut u8, usize, usize);
         #[cfg(not(target_arch = "x86_64"))]
@@ -164,18 +175,16 @@ impl Kernel {
 
         let Tile { family, rows, columns } = self.tile;
         assert!(family.multiply.precision().storage() == T::PRECISION && c.order() == Order::RowMajor);
-        assert!((c.rows(), c.columns()) == (rows, columns));
-        assert!(a.len() == family.strip_bytes(family.rows, depth));
-        assert!(b.len() == family.strip_bytes(family.columns, depth));
+        assert!((c.rows(), c.columns()) == (rows, columns) && (a.len(), b.len()) == self.strip_bytes);
         let Some(code) = self.code else {
-            return portable::subtract(family, family.steps(depth), a, b, c);
+            return portable::subtract(family, self.steps, a, b, c);
         };
         let (first, stride) = c.raw();
         // SAFETY: the code was generated with this signature, for instructions that the `Cpu` behind the family
         // has. It reads only the two strips and changes only the tile, whose sizes and type were just checked.
         unsafe {
             let entry = std::mem::transmute::<*const u8, Entry>(code.entry());
-            entry(a.as_ptr(), b.as_ptr(), first.cast(), stride * size_of::<T>(), family.steps(depth));
+            entry(a.as_ptr(), b.as_ptr(), first.cast(), stride * size_of::<T>(), self.steps);
         }
     }
 }

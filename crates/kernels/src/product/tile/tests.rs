@@ -29,12 +29,12 @@ fn compare_with_twin<T: Scalar>(cpu: Cpu, precision: Precision, value: fn(u64) -
             packed
         });
         for (rows, columns) in (1..=family.rows).flat_map(|r| (1..=family.columns).map(move |c| (r, c))) {
-            let generated = Kernel::covering(family, rows, columns);
+            let generated = Kernel::covering(family, rows, columns, depth);
             assert!(generated.code.is_some(), "{} was not generated", generated.tile);
             let [ours, twins] = [generated, Kernel { code: None, ..generated }].map(|kernel| {
                 let mut values = matrix::<T>(height * width, 3, value);
                 let c = MatMut::new(&mut values, height, width, Order::RowMajor);
-                kernel.subtract(depth, &a, &b, c.part(1..=rows, 1..=columns));
+                kernel.subtract(&a, &b, c.part(1..=rows, 1..=columns));
                 values
             });
             for (ours, twins) in ours.into_iter().zip(twins) {
