@@ -11,8 +11,9 @@ use crate::refine::Patience;
 const BYTE: f64 = 3.0;
 /// Below this order, `f64` factors take a few milliseconds, and nothing narrower is worth the risk of a retry.
 const SMALLEST_NARROWED: usize = 640;
-/// Narrow factors that gain fewer digits in a step than this have missed so much that `f32` will fail too.
-const HOPELESS_RATE: f64 = 0.02;
+/// Narrow factors that gain fewer digits in a step than this have stalled. `f32` would then fail about as often
+/// as not, so the next attempt is in `f64`.
+const HOPELESS_RATE: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ladder {
@@ -41,7 +42,7 @@ impl Ladder {
     /// Stays with `precision` while finishing looks cheaper than starting again one rung up.
     pub(crate) fn patience(self, precision: Precision) -> Patience {
         let worth = self.total(self.after(precision, f64::INFINITY)) / self.step(precision);
-        Patience { grace: ((worth / 5.0) as usize).clamp(4, Patience::FULL.grace), worth }
+        Patience { grace: ((worth / 8.0) as usize).clamp(4, Patience::FULL.grace), worth }
     }
 
     /// Whether new `f64` factors cost less than `steps` of refinement with those at hand.

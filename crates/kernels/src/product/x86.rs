@@ -13,10 +13,12 @@ const C_STRIDE: Register = ARGUMENTS[3];
 const STEPS: Register = ARGUMENTS[4];
 /// An aligned vector on the stack, from which the widened words of A are broadcast.
 const WIDENED: Register = Register::R9;
+/// The next row of C to prefetch.
+const COMING: Register = Register::RAX;
 
-const UNROLL: usize = 4;
+const UNROLL: usize = 16;
 /// Strips of A come from the last-level cache, one after another.
-const PREFETCH_A_BYTES: usize = 1024;
+const PREFETCH_A_BYTES: usize = 2048;
 
 pub(super) fn generate(tile: Tile) -> Option<Vec<u8>> {
     let vectors = tile.columns / tile.family.vector_len;
@@ -63,14 +65,9 @@ impl Generator {
         }
     }
 
-    /// Clears the sums, and starts to fetch the tile so that it has arrived when they are complete.
     fn start_sums(&mut self) {
-        emit!(self.asm, Code::Mov_r64_rm64, Register::RAX, C);
+        emit!(self.asm, Code::Mov_r64_rm64, COMING, C);
         for row in 0..self.tile.rows {
-            for offset in (0..self.vectors * self.asm.vector_bytes()).step_by(64) {
-                emit!(self.asm, Code::Prefetcht0_m8, at(Register::RAX, offset));
-            }
-            emit!(self.asm, Code::Add_r64_rm64, Register::RAX, C_STRIDE);
             for vector in 0..self.vectors {
                 let sum = self.sum(row, vector);
                 emit!(self.asm, ops::XOR, sum, sum, sum);
@@ -78,16 +75,22 @@ impl Generator {
         }
     }
 
+    /// Each round fetches one row of C, a line at a time: all at once, those misses would hold up the loads of B.
+    /// Rounds beyond the tile fetch the one below it, which is often next.
     fn steps(&mut self, count: usize) {
         let family = self.tile.family;
         let word = family.multiply.word_bytes();
         let (a_bytes, b_bytes) = (family.rows * word, family.columns * word);
-        for offset in (0..count * a_bytes).step_by(64) {
-            emit!(self.asm, Code::Prefetcht0_m8, at(A, PREFETCH_A_BYTES + offset));
-        }
+        let c_bytes = self.vectors * self.asm.vector_bytes();
         for step in 0..count {
+            for (base, ahead, bytes) in [(A, PREFETCH_A_BYTES, UNROLL * a_bytes), (COMING, 0, c_bytes)] {
+                let lines =
+                    (0..bytes).step_by(64).filter(|line| count == UNROLL && line * UNROLL / bytes == step);
+                lines.for_each(|line| emit!(self.asm, Code::Prefetcht0_m8, at(base, ahead + line)));
+            }
             self.step(step * a_bytes, step * b_bytes);
         }
+        emit!(self.asm, Code::Add_r64_rm64, COMING, C_STRIDE);
         self.asm.advance(A, count * a_bytes);
         self.asm.advance(B, count * b_bytes);
     }

@@ -21,7 +21,7 @@ fn strip<T: Scalar>(cpu: Cpu, family: Family, lanes: usize, depth: usize, values
 fn compare_with_twin<T: Scalar>(cpu: Cpu, precision: Precision, value: fn(u64) -> f64, tolerance: f64) {
     let family = Family::new(cpu, precision);
     let (height, width) = (family.rows + 2, family.columns + 2);
-    for depth in [1, 2, 3, 4, 5, 7, 8, 9, 10, 33] {
+    for depth in [1, 2, 3, 15, 16, 17, 30, 32, 33, 67] {
         let [a, b] = [(family.rows, 1), (family.columns, 2)].map(|(lanes, seed)| {
             let values = matrix::<T>(depth * lanes, seed, value);
             let packed = strip(cpu, family, lanes, depth, &values);
@@ -90,8 +90,8 @@ fn one_generator_serves_both_widths() {
             Family { isa, multiply: Multiply::PairedI16, rows: 6, columns: 2 * vector_len, vector_len };
         let code = Tile { family, rows: 6, columns: family.columns }.generate().unwrap();
         let text = crate::jit::x86::disassemble(&code);
-        // Twelve sums, in a loop of four steps and a loop of one.
-        assert_eq!(text.matches(&format!("vpmaddwd {register}")).count(), 12 * 5);
+        // Twelve sums, in a loop of sixteen steps and a loop of one.
+        assert_eq!(text.matches(&format!("vpmaddwd {register}")).count(), 12 * 17);
         assert!(text.contains("vzeroupper") && !text.contains("xmm"), "{text}");
     }
 }
