@@ -14,7 +14,7 @@ class Attempt:
 
     precision: str
     outcome: str
-    """solved, not_converged, ill_conditioned, pivot_growth or singular."""
+    """solved, not_converged, too_slow, ill_conditioned, pivot_growth or singular."""
     iterations: int
     seconds: float
 

@@ -2,9 +2,13 @@
 //!
 //! Powers of two change no digit, so the equilibrated system has exactly the solutions of the given one.
 
-use halfstep_kernels::{Machine, MatRef, Order, Scalar, vector};
+use halfstep_kernels::{Machine, MatRef, vector};
 
 use crate::Error;
+use crate::scan::RowSizes;
+
+/// Column exponents that differ by no more than this leave nothing to gain from another order of scaling.
+const EVEN_COLUMNS: i32 = 8;
 
 /// Factors for the rows, or for the columns.
 #[derive(Debug)]
@@ -19,23 +23,74 @@ impl Scales {
         Self { factors: exponents.iter().map(|&exponent| libm::ldexp(1.0, exponent)).collect(), exponents }
     }
 
+    /// The factors that take each of `sizes` into [1, 2).
+    fn to_one(sizes: &[f64]) -> Self {
+        Self::new(sizes.iter().map(|&size| if size == 0.0 { 0 } else { -libm::ilogb(size) }))
+    }
+
     /// The lowest exponent and the highest.
     pub(crate) fn range(&self) -> (i32, i32) {
         self.exponents.iter().fold((i32::MAX, i32::MIN), |(low, high), &e| (low.min(e), high.max(e)))
     }
 }
 
+/// R and C.
+#[derive(Debug)]
+pub(crate) struct Scaling {
+    pub(crate) rows: Scales,
+    pub(crate) columns: Scales,
+    /// Whether a row or a column is all zeros.
+    pub(crate) has_empty_line: bool,
+}
+
+impl Scaling {
+    /// Scales the rows, of which `largest` has the largest entries, and then the columns.
+    fn rows_first(machine: &Machine, a: MatRef<'_, f64>, largest: &[f64]) -> Self {
+        // Large rows are left large by a common factor, which the columns take up. Otherwise an entry far below
+        // its row's largest could underflow before its column's factor has lifted it.
+        let to_one = Scales::to_one(largest);
+        let (low, high) = to_one.range();
+        let common = (-(low + high) / 2).clamp(0, 1023 - high.max(0)).min(990);
+        let rows = Scales::new(to_one.exponents.iter().map(|exponent| exponent + common));
+        let of_columns = RowSizes::new(machine, a.transposed(), &vec![1.0; a.rows()], &rows.factors).largest;
+        let has_empty_line = largest.contains(&0.0) || of_columns.contains(&0.0);
+        Self { rows, columns: Scales::to_one(&of_columns), has_empty_line }
+    }
+
+    /// Rows first suits equations in different units, and columns first suits unknowns in different units. Both
+    /// bound the entries alike, so the better one is that with the larger determinant.
+    fn best(machine: &Machine, a: MatRef<'_, f64>, largest: &[f64]) -> Self {
+        let usual = Self::rows_first(machine, a, largest);
+        let (low, high) = usual.columns.range();
+        if high - low <= EVEN_COLUMNS {
+            return usual;
+        }
+        let ones = vec![1.0; a.rows()];
+        let of_columns = RowSizes::new(machine, a.transposed(), &ones, &ones).largest;
+        let turned = Self::rows_first(machine, a.transposed(), &of_columns);
+        let other = Self { rows: turned.columns, columns: turned.rows, ..turned };
+        let gain = |scaling: &Self| -> i64 {
+            scaling.rows.exponents.iter().chain(&scaling.columns.exponents).map(|&e| i64::from(e)).sum()
+        };
+        if other.is_moderate() && gain(&other) > gain(&usual) { other } else { usual }
+    }
+
+    /// Whether the factors can be applied in any order, and to vectors instead of to A, without leaving the
+    /// range of `f64`. Otherwise R must be applied to A first.
+    pub(crate) fn is_moderate(&self) -> bool {
+        let reach = |(low, high): (i32, i32)| low.abs().max(high.abs());
+        reach(self.rows.range()) + reach(self.columns.range()) <= 800
+    }
+}
+
 /// What the scans of A found.
 #[derive(Debug)]
 pub(crate) struct Equilibration {
-    pub(crate) rows: Scales,
-    pub(crate) columns: Scales,
+    pub(crate) scaling: Scaling,
     /// ‖R·A·C‖∞.
     pub(crate) norm: f64,
-    /// ‖A‖∞ as a value and a power of two, since it can exceed the range of `f64`.
-    pub(crate) given_norm: (f64, i32),
-    /// Whether a row or a column is all zeros.
-    pub(crate) has_empty_line: bool,
+    /// The row sums of |R·A|. Unlike those of |A|, they cannot overflow.
+    pub(crate) row_sums: Vec<f64>,
 }
 
 impl Equilibration {
@@ -47,106 +102,19 @@ impl Equilibration {
             let column = (0..a.columns()).find(|&column| !a[(row, column)].is_finite()).unwrap_or(0);
             return Err(Error::NotFinite { matrix: "A", row, column, value: a[(row, column)] });
         }
+        let scaling = Scaling::best(machine, a, &given.largest);
+        let (r, c) = (&scaling.rows.factors, &scaling.columns.factors);
 
-        // Large rows are left large by a common factor, which the columns take up. Otherwise an entry far below
-        // its row's largest could underflow before its column's factor has lifted it.
-        let to_one = Scales::new(given.largest.iter().map(|&size| exponent_to_one(size)));
-        let (low, high) = to_one.range();
-        let common = (-(low + high) / 2).clamp(0, 1023 - high.max(0)).min(1000);
-        let rows = Scales::new(to_one.exponents.iter().map(|exponent| exponent + common));
-        let of_columns = RowSizes::new(machine, a.transposed(), &ones, &rows.factors).largest;
-        let columns = Scales::new(of_columns.iter().map(|&size| exponent_to_one(size)));
-
+        // Most matrices need neither of these further passes.
         let largest = |values: &[f64]| vector::largest(machine.cpu, values);
-        let overflows = largest(&given.sums).is_infinite();
-        let given_norm = if overflows {
-            let shrunk = vec![libm::ldexp(1.0, -64); a.rows()];
-            (largest(&RowSizes::new(machine, a, &shrunk, &ones).sums), 64)
-        } else {
-            (largest(&given.sums), 0)
+        let row_sums: Vec<f64> = match largest(&given.sums).is_finite() {
+            true => given.sums.iter().zip(r).map(|(sum, r)| sum * r).collect(),
+            false => RowSizes::new(machine, a, r, &ones).sums,
         };
-        let (low, high) = columns.range();
-        let sums = if low == high && !overflows {
-            let scaled = given.sums.iter().zip(&rows.exponents);
-            scaled.map(|(&sum, exponent)| libm::ldexp(sum, exponent + low)).collect()
-        } else {
-            RowSizes::new(machine, a, &rows.factors, &columns.factors).sums
+        let norm = match c.iter().all(|&factor| factor == c[0]) {
+            true => largest(&row_sums) * c[0],
+            false => largest(&RowSizes::new(machine, a, r, c).sums),
         };
-        let has_empty_line = given.largest.contains(&0.0) || of_columns.contains(&0.0);
-        Ok(Self { rows, columns, norm: largest(&sums), given_norm, has_empty_line })
-    }
-}
-
-/// The power of two that takes `size` into [1, 2).
-fn exponent_to_one(size: f64) -> i32 {
-    if size == 0.0 { 0 } else { -libm::ilogb(size) }
-}
-
-/// The largest entry and the sum of each row of |R·A·C|, from one pass over A.
-struct RowSizes {
-    largest: Vec<f64>,
-    sums: Vec<f64>,
-}
-
-impl RowSizes {
-    fn new(machine: &Machine, a: MatRef<'_, f64>, r: &[f64], c: &[f64]) -> Self {
-        let (n, cpu) = (a.rows(), machine.cpu);
-        let (mut largest, mut sums) = (vec![0.0; n], vec![0.0; n]);
-        let height = n.div_ceil(machine.team.size()).next_multiple_of(256);
-        let tasks = (0..).step_by(height).zip(largest.chunks_mut(height).zip(sums.chunks_mut(height)));
-        machine.team.for_each(tasks, |(top, (largest, sums))| {
-            let (a, r) = (a.part(top..top + sums.len(), ..), &r[top..top + sums.len()]);
-            cpu.vectorized(
-                #[inline(always)]
-                || match a.order() {
-                    Order::RowMajor => scan_rows(a, r, c, largest, sums),
-                    Order::ColumnMajor => scan_columns(a, r, c, largest, sums),
-                },
-            );
-        });
-        Self { largest, sums }
-    }
-}
-
-/// Takes one more value into a largest size and a sum.
-#[inline(always)]
-fn include((largest, sum): (i64, f64), value: f64) -> (i64, f64) {
-    (largest.max(value.size()), sum + value.abs())
-}
-
-#[inline(always)]
-fn scan_rows(a: MatRef<'_, f64>, r: &[f64], c: &[f64], largest: &mut [f64], sums: &mut [f64]) {
-    const LANES: usize = 32;
-    let (c, c_tail) = c.as_chunks::<LANES>();
-    for (i, row) in a.lines().enumerate() {
-        let (runs, tail) = row.as_chunks::<LANES>();
-        let (mut lane_sizes, mut lane_sums) = ([0; LANES], [0.0; LANES]);
-        for (run, c) in runs.iter().zip(c) {
-            for lane in 0..LANES {
-                (lane_sizes[lane], lane_sums[lane]) =
-                    include((lane_sizes[lane], lane_sums[lane]), run[lane] * r[i] * c[lane]);
-            }
-        }
-        let of_runs = (lane_sizes.into_iter().fold(0, i64::max), lane_sums.iter().sum());
-        let (size, sum) = tail.iter().zip(c_tail).map(|(value, c)| value * r[i] * c).fold(of_runs, include);
-        (largest[i], sums[i]) = (f64::from_size(size), sum);
-    }
-}
-
-#[inline(always)]
-fn scan_columns(a: MatRef<'_, f64>, r: &[f64], c: &[f64], largest: &mut [f64], sums: &mut [f64]) {
-    // Several columns at a time, since the totals of a tall matrix do not stay in the nearest cache.
-    const COLUMNS: usize = 4;
-    let rows = a.rows();
-    let (r, largest, sums) = (&r[..rows], &mut largest[..rows], &mut sums[..rows]);
-    for left in (0..a.columns()).step_by(COLUMNS) {
-        // Columns past the end repeat this one, with weight zero.
-        let column = |j: usize| c.get(j).map_or((&a.line(left)[..rows], 0.0), |&c| (&a.line(j)[..rows], c));
-        let columns = [column(left), column(left + 1), column(left + 2), column(left + 3)];
-        for i in 0..rows {
-            let values = columns.iter().map(|(column, c)| column[i] * r[i] * c);
-            let (size, sum) = values.fold((largest[i].size(), sums[i]), include);
-            (largest[i], sums[i]) = (f64::from_size(size), sum);
-        }
+        Ok(Self { scaling, norm, row_sums })
     }
 }

@@ -11,9 +11,9 @@ use crate::refine::Patience;
 const BYTE: f64 = 3.0;
 /// Below this order, `f64` factors take a few milliseconds, and nothing narrower is worth the risk of a retry.
 const SMALLEST_NARROWED: usize = 640;
-/// Narrow factors that gain fewer digits in a step than this have stalled. `f32` would then fail about as often
-/// as not, so the next attempt is in `f64`.
-const HOPELESS_RATE: f64 = 0.1;
+/// Narrow factors that leave more than this share of the probe's residual have stalled. `f32` would then fail
+/// about as often as not, so the next attempt is in `f64`.
+const STALLED: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ladder {
@@ -31,9 +31,9 @@ impl Ladder {
         self.cheapest([Precision::F64, Precision::F32, Precision::I16])
     }
 
-    /// What follows factors that failed while gaining `rate` digits in a step.
-    pub(crate) fn after(self, failed: Precision, rate: f64) -> Precision {
-        if failed.bytes() > 2 || self.n < SMALLEST_NARROWED || rate < HOPELESS_RATE {
+    /// What follows factors that failed with the share `remaining` of the probe's residual left.
+    pub(crate) fn after(self, failed: Precision, remaining: f64) -> Precision {
+        if failed.bytes() > 2 || self.n < SMALLEST_NARROWED || remaining > STALLED {
             return Precision::F64;
         }
         self.cheapest([Precision::F64, Precision::F32])
@@ -41,13 +41,15 @@ impl Ladder {
 
     /// Stays with `precision` while finishing looks cheaper than starting again one rung up.
     pub(crate) fn patience(self, precision: Precision) -> Patience {
-        let worth = self.total(self.after(precision, f64::INFINITY)) / self.step(precision);
+        let worth = self.total(self.after(precision, 0.0)) / self.step(precision);
         Patience { grace: ((worth / 8.0) as usize).clamp(4, Patience::FULL.grace), worth }
     }
 
     /// Whether new `f64` factors cost less than `steps` of refinement with those at hand.
     pub(crate) fn refactoring_pays(self, precision: Precision, steps: usize) -> bool {
-        precision != Precision::F64 && self.total(Precision::F64) < (steps + 2) as f64 * self.step(precision)
+        precision != Precision::F64
+            && self.right_hand_sides > 1
+            && self.total(Precision::F64) < (steps + 2) as f64 * self.step(precision)
     }
 
     /// The block size. Wide blocks feed the kernels best, but put more of the work into the panels.

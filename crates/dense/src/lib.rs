@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod batches;
 mod condition;
 mod equilibrate;
 mod error;
@@ -17,6 +18,7 @@ pub mod lu;
 mod observer;
 mod refine;
 mod report;
+mod scan;
 mod solver;
 mod system;
 mod triangular;

@@ -82,6 +82,8 @@ pub enum Outcome {
     Solved,
     /// Refinement stalled, or was too slow to be worth finishing.
     NotConverged,
+    /// With so many right-hand sides, `f64` factors cost less than the rest of the refinement.
+    TooSlow,
     /// The matrix is too near to a singular one for these factors to tell the two apart.
     IllConditioned,
     /// The pivots grew so much that the factors are useless. The next attempt shuffles the columns.
@@ -96,6 +98,7 @@ impl fmt::Display for Attempt {
         match self.outcome {
             Outcome::Solved => write!(f, "solved it"),
             Outcome::NotConverged => write!(f, "had not converged after {} iterations", self.iterations),
+            Outcome::TooSlow => write!(f, "were too slow for so many right-hand sides"),
             Outcome::IllConditioned => write!(f, "could not tell the matrix from a singular one"),
             Outcome::PivotGrowth => write!(f, "were spoilt by pivot growth"),
             Outcome::Singular => write!(f, "showed the matrix to be singular"),

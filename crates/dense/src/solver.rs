@@ -5,11 +5,12 @@ use std::time::Instant;
 
 use halfstep_kernels::{Cpu, Isa, Machine, MatRef, Matrix, Order, Precision, Team, memory, vector};
 
+use crate::batches::{Batches, Tally};
 use crate::equilibrate::Equilibration;
-use crate::job::{ILL_CONDITIONED, Job, Proven, Tally};
+use crate::job::{ILL_CONDITIONED, Job, Proven};
 use crate::refine::error_limit;
 use crate::system::System;
-use crate::{Attempt, Error, Method, Observer, ROUNDOFF, Report, Solution};
+use crate::{Error, Method, Observer, ROUNDOFF, Report, Solution};
 
 const LARGEST_BLOCK: usize = 2048;
 /// Flops that are over before a second thread has woken.
@@ -161,15 +162,15 @@ impl Factorization<'_> {
 struct Prepared<'a> {
     options: Solver,
     a: Matrix<'a>,
-    scaling: Equilibration,
+    equilibration: Equilibration,
 }
 
 impl<'a> Prepared<'a> {
     fn new(options: &Solver, a: Matrix<'a>) -> Result<Self, Error> {
         let machine = sized(options.machine()?, a.rows(), 0);
-        let scaling = machine.team.enter(|| Equilibration::new(&machine, MatRef::from(&a)))?;
+        let equilibration = machine.team.enter(|| Equilibration::new(&machine, MatRef::from(&a)))?;
         tracing::debug!("equilibrated the matrix");
-        Ok(Self { options: options.clone(), a, scaling })
+        Ok(Self { options: options.clone(), a, equilibration })
     }
 
     fn solve(
@@ -185,17 +186,16 @@ impl<'a> Prepared<'a> {
         let (isa, threads) = (machine.cpu.isa(), machine.team.size());
         let machine = sized(machine, n, count);
         check_finite(machine.cpu, b)?;
-        if self.scaling.has_empty_line && !self.options.force {
+        if self.equilibration.scaling.has_empty_line && !self.options.force {
             return Err(Error::Singular { rcond: 0.0 });
         }
 
         let mut x = memory::zeros(n, count)?;
-        let system = System::new(&machine, MatRef::from(&self.a), &self.scaling);
-        let attempts = Vec::new();
-        let mut job =
-            Job { options: &self.options, system: &system, observer, b: b.into(), x: &mut x, attempts };
+        let system = System::new(&machine, MatRef::from(&self.a), &self.equilibration);
+        let batches = Batches { system: &system, observer, b: b.into(), x: &mut x };
+        let mut job = Job { options: &self.options, batches, attempts: Vec::new() };
         let (proven, tally) = machine.team.enter(|| job.run(existing))?;
-        let attempts: Vec<Attempt> = job.attempts;
+        let attempts = job.attempts;
 
         let report = Report {
             n,
@@ -206,7 +206,7 @@ impl<'a> Prepared<'a> {
             iterations: tally.steps,
             backward_error: tally.backward_error,
             rcond: proven.rcond,
-            verified: proven.rcond >= ROUNDOFF && tally.failed_at_rate.is_none(),
+            verified: proven.rcond >= ROUNDOFF && !tally.failed,
             warnings: warnings(n, proven.rcond, &tally),
             isa,
             threads,
@@ -255,7 +255,7 @@ fn warnings(n: usize, rcond: f64, tally: &Tally) -> Vec<String> {
             "the matrix is ill-conditioned (reciprocal condition number {rcond:.1e}): {trusted}"
         ));
     }
-    if tally.failed_at_rate.is_some() {
+    if tally.failed {
         let (error, limit) = (tally.backward_error, error_limit(n));
         warnings.push(format!(
             "x is not verified: its backward error {error:.1e} is above the limit {limit:.1e}"

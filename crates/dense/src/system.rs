@@ -5,31 +5,47 @@
 
 use halfstep_kernels::{Machine, MatMut, MatRef, Order, Scalar, copy, subtract_product, vector};
 
-use crate::equilibrate::Equilibration;
+use crate::equilibrate::{Equilibration, Scaling};
 
-/// While the exponents of R and C add up to less, they can be applied to the vectors instead of to A.
-const MODERATE_EXPONENT: i32 = 800;
+/// How far a solution is from exact. Infinite if anything in it is not finite.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Errors {
+    /// The larger of ‖r‖∞ / (‖A‖∞‖x‖∞) on the given system and on the equilibrated one.
+    pub(crate) backward: f64,
+    /// The same, with each row of the given system held to its own sum. LU in `f64` mostly keeps this small too,
+    /// and a matrix with a few heavy rows needs that for an x as accurate as LAPACK's.
+    pub(crate) by_rows: f64,
+}
+
+impl Errors {
+    pub(crate) const UNKNOWN: Self = Self { backward: f64::INFINITY, by_rows: f64::INFINITY };
+}
 
 pub(crate) struct System<'a> {
     pub(crate) machine: &'a Machine,
     a: MatRef<'a, f64>,
-    scaling: &'a Equilibration,
-    /// Weights that turn the entries of r̂, and of y, into those of r and of ‖A‖∞·x, up to one common factor.
-    given_weights: [Vec<f64>; 2],
+    scaling: &'a Scaling,
+    norm: f64,
+    /// These turn r̂ into r, r̂ into r with each row brought to the sum ‖A‖∞, and y into ‖A‖∞·x. All three carry
+    /// one more power of two, which keeps them in range and cancels in a ratio.
+    residual_weights: Vec<f64>,
+    row_weights: Vec<f64>,
+    solution_weights: Vec<f64>,
 }
 
 impl<'a> System<'a> {
-    pub(crate) fn new(machine: &'a Machine, a: MatRef<'a, f64>, scaling: &'a Equilibration) -> Self {
+    pub(crate) fn new(machine: &'a Machine, a: MatRef<'a, f64>, found: &'a Equilibration) -> Self {
+        let Equilibration { scaling, norm, row_sums } = found;
         let (lowest, _) = scaling.rows.range();
-        let (norm, exponent) = scaling.given_norm;
-        let of_residual = scaling.rows.exponents.iter().map(|row| libm::ldexp(1.0, lowest - row));
-        // The cap can only make a backward error look larger.
-        let of_solution = scaling
-            .columns
-            .exponents
-            .iter()
-            .map(|column| libm::ldexp(norm, exponent + lowest + column).min(1e200));
-        Self { machine, a, scaling, given_weights: [of_residual.collect(), of_solution.collect()] }
+        let residual_weights: Vec<f64> =
+            scaling.rows.exponents.iter().map(|row| libm::ldexp(1.0, lowest - row)).collect();
+        let given_norm =
+            row_sums.iter().zip(&residual_weights).map(|(sum, weight)| sum * weight).fold(0.0, f64::max);
+        let row_weights =
+            row_sums.iter().map(|&sum| if sum > 0.0 { given_norm / sum } else { 0.0 }).collect();
+        // The cap can only make an error look larger.
+        let solution_weights = scaling.columns.factors.iter().map(|c| (given_norm * c).min(1e280)).collect();
+        Self { machine, a, scaling, norm: *norm, residual_weights, row_weights, solution_weights }
     }
 
     pub(crate) fn n(&self) -> usize {
@@ -38,7 +54,7 @@ impl<'a> System<'a> {
 
     /// ‖Â‖∞.
     pub(crate) fn norm(&self) -> f64 {
-        self.scaling.norm
+        self.norm
     }
 
     /// Turns a finite b into b̂ with its largest entry in [1, 2), and returns s.
@@ -72,44 +88,50 @@ impl<'a> System<'a> {
         changed
     }
 
-    /// The larger of ‖r‖∞ / (‖A‖∞‖x‖∞) on the given system and on this one. Infinite if anything is not finite.
-    pub(crate) fn backward_error(&self, y: &[f64], residual: &[f64]) -> f64 {
+    pub(crate) fn errors(&self, y: &[f64], residual: &[f64]) -> Errors {
         let cpu = self.machine.cpu;
         let [r_norm, y_norm] = [residual, y].map(|values| vector::largest(cpu, values));
         if !(r_norm.is_finite() && y_norm.is_finite()) {
-            return f64::INFINITY;
+            return Errors::UNKNOWN;
         }
         let weighted = |values: &[f64], weights: &[f64]| {
-            let sizes = values.iter().zip(weights).map(|(value, weight)| (value * weight).size());
             f64::from_size(cpu.vectorized(
                 #[inline(always)]
-                || sizes.fold(0, i64::max),
+                || {
+                    values
+                        .iter()
+                        .zip(weights)
+                        .fold(0, |most, (value, weight)| (value * weight).size().max(most))
+                },
             ))
         };
-        let [of_residual, of_solution] = &self.given_weights;
         let ratio =
             |residual: f64, scale: f64| if residual == 0.0 { 0.0 } else { residual / scale.min(f64::MAX) };
-        ratio(r_norm, self.norm() * y_norm)
-            .max(ratio(weighted(residual, of_residual), weighted(y, of_solution)))
+        let (equilibrated, given_scale) =
+            (ratio(r_norm, self.norm * y_norm), weighted(y, &self.solution_weights));
+        let [backward, by_rows] = [&self.residual_weights, &self.row_weights]
+            .map(|weights| ratio(weighted(residual, weights), given_scale).max(equilibrated));
+        Errors { backward, by_rows }
     }
 
     /// `out` ← `out` − Â·`y`, for column-major vectors.
     pub(crate) fn subtract_product(&self, y: MatRef<'_, f64>, mut out: MatMut<'_, f64>) {
-        let Equilibration { rows, columns, .. } = self.scaling;
-        let reach = |(low, high): (i32, i32)| low.abs().max(high.abs());
-        if reach(rows.range()) + reach(columns.range()) > MODERATE_EXPONENT {
+        let Scaling { rows, columns, .. } = self.scaling;
+        if !self.scaling.is_moderate() {
             return self.subtract_product_by_tiles(y, out);
         }
-        let mut scaled = Vec::with_capacity(y.rows() * y.columns());
-        for (index, y) in y.lines().enumerate() {
-            scaled.extend(y.iter().zip(&columns.factors).map(|(y, c)| y * c));
-            out.line(index).iter_mut().zip(&rows.factors).for_each(|(out, r)| *out /= r);
-        }
+        let team = &self.machine.team;
+        let mut scaled = vec![0.0; y.rows() * y.columns()];
+        let vectors = scaled.chunks_mut(self.n()).zip(y.lines()).zip(out.reborrow().column_chunks(1));
+        team.for_each(vectors, |((scaled, y), (_, mut out))| {
+            scaled.iter_mut().zip(y).zip(&columns.factors).for_each(|((scaled, y), c)| *scaled = y * c);
+            out.line(0).iter_mut().zip(&rows.factors).for_each(|(out, r)| *out /= r);
+        });
         let scaled = MatRef::new(&scaled, y.rows(), y.columns(), Order::ColumnMajor);
         subtract_product(self.machine, self.a, scaled, out.reborrow());
-        for index in 0..out.columns() {
-            out.line(index).iter_mut().zip(&rows.factors).for_each(|(out, r)| *out *= r);
-        }
+        team.for_each(out.column_chunks(1), |(_, mut out)| {
+            out.line(0).iter_mut().zip(&rows.factors).for_each(|(out, r)| *out *= r);
+        });
     }
 
     /// The slower way, for scales so extreme that scaled vectors would leave the range of `f64`.
@@ -141,7 +163,7 @@ impl<'a> System<'a> {
         }
     }
 
-    /// [`Self::load`] for a target in the order of A. R comes first: R·A is in range, and A·C need not be.
+    /// [`Self::load`] for a target in the order of A.
     fn scale_into<T: Scalar>(&self, top: usize, left: usize, mut target: MatMut<'_, T>) {
         let (rows, columns) = (top..top + target.rows(), left..left + target.columns());
         let a = self.a.part(rows.clone(), columns.clone());

@@ -1,9 +1,12 @@
 //! Copies between matrices of either order.
 
+use crate::vector::prefetch;
 use crate::{Cpu, MatMut, MatRef, Order, Scalar};
 
 /// Lines on each side of a square that stays in the first-level cache while it is turned.
 const SQUARE: usize = 16;
+/// Bytes of a row after which the hardware has taken up prefetching it.
+const PREFETCHED: usize = 2048;
 
 /// Copies `from` into `to`, which has the same shape.
 pub fn copy<T: Scalar>(cpu: Cpu, from: MatRef<'_, T>, mut to: MatMut<'_, T>) {
@@ -24,6 +27,8 @@ fn rows_to_columns<T: Scalar>(cpu: Cpu, from: MatRef<'_, T>, mut to: MatMut<'_, 
     for top in (0..rows).step_by(SQUARE) {
         let band = top..rows.min(top + SQUARE);
         let (from, mut to) = (from.part(band.clone(), ..), to.reborrow().part(band.clone(), ..));
+        // Rows that are read across, a piece of each at a time, would each wait for memory in turn.
+        from.lines().for_each(|row| prefetch(&row[..columns.min(PREFETCHED / size_of::<T>())]));
         let (done_rows, done_columns) = turn_in_registers(cpu, from, &mut to);
         let first_column = if done_rows == band.len() { done_columns } else { 0 };
         for column in first_column..columns {

@@ -58,6 +58,11 @@ pub fn dot<T: Scalar>(cpu: Cpu, x: &[T], y: &[T]) -> T {
     sum_of(cpu, x, y, |x, y| x * y)
 }
 
+/// The 2-norm of a vector whose squares are in range.
+pub fn norm(cpu: Cpu, x: &[f64]) -> f64 {
+    dot(cpu, x, x).sqrt()
+}
+
 /// The sum of the absolute values.
 pub fn absolute_sum<T: Scalar>(cpu: Cpu, x: &[T]) -> T {
     sum_of(cpu, x, x, |x, _| T::from_size(x.size()))
@@ -65,7 +70,7 @@ pub fn absolute_sum<T: Scalar>(cpu: Cpu, x: &[T]) -> T {
 
 /// The sum of `term` over pairs of entries, in an order that depends on the length alone.
 #[inline(always)]
-pub fn sum_of<T: Scalar>(cpu: Cpu, x: &[T], y: &[T], term: impl Fn(T, T) -> T) -> T {
+fn sum_of<T: Scalar>(cpu: Cpu, x: &[T], y: &[T], term: impl Fn(T, T) -> T) -> T {
     assert_eq!(x.len(), y.len());
     let ((x, x_tail), (y, y_tail)) = (x.as_chunks::<LANES>(), y.as_chunks::<LANES>());
     let lanes = cpu.vectorized(

@@ -2,7 +2,7 @@
 //! many cycles can share each pass over memory.
 
 use halfstep_kernels::Cpu;
-use halfstep_kernels::vector::{add_multiple, divide, dot};
+use halfstep_kernels::vector::{add_multiple, divide, dot, norm};
 
 pub(super) struct Gmres {
     cpu: Cpu,
@@ -20,11 +20,11 @@ pub(super) struct Gmres {
 
 impl Gmres {
     /// Starts from a residual that is finite and not zero.
-    pub(super) fn new(cpu: Cpu, mut residual: Vec<f64>) -> Self {
-        let norm = dot(cpu, &residual, &residual).sqrt();
-        divide(cpu, &mut residual, norm);
+    pub(super) fn new(cpu: Cpu, residual: &[f64]) -> Self {
+        let (mut first, size) = (residual.to_vec(), norm(cpu, residual));
+        divide(cpu, &mut first, size);
         let (directions, triangle, rotations) = Default::default();
-        Self { cpu, basis: vec![residual], directions, triangle, rotations, projected: vec![norm] }
+        Self { cpu, basis: vec![first], directions, triangle, rotations, projected: vec![size] }
     }
 
     /// The vector to which the factors are applied next, unless the cycle cannot go on.
@@ -47,7 +47,7 @@ impl Gmres {
             add_multiple(cpu, &mut image, -overlap, vector);
             column.push(overlap);
         }
-        let rest = dot(cpu, &image, &image).sqrt();
+        let rest = norm(cpu, &image);
 
         for (i, &(cosine, sine)) in self.rotations.iter().enumerate() {
             let (upper, lower) = (column[i], column[i + 1]);

@@ -6,11 +6,15 @@ use bytemuck::{Pod, cast_slice_mut};
 
 use super::tile::{Family, Multiply};
 use crate::precision::{to_bf16, to_f16, to_i16};
+use crate::vector::prefetch;
 use crate::{Cpu, MatMut, MatRef, Order, Scalar, copy};
 
 /// Lanes handled together: a multiple of every strip's width, and few enough to stay in cache between the pass
 /// that measures them and the pass that narrows them.
 pub(super) const BAND: usize = 192;
+
+/// How many steps before its turn a line of the source is fetched.
+const AHEAD: usize = 2;
 
 /// Two vectors with 2-norms below this have an inner product, and partial sums, that fit an `i32`.
 const I16_NORM: f64 = 46_340.0;
@@ -69,19 +73,23 @@ impl<T: Scalar> Band<'_, T> {
 
     fn plain<const WIDTH: usize>(self) {
         let Self { cpu, source, strips, strip_bytes } = self;
-        for (index, strip) in strips.chunks_mut(strip_bytes).enumerate() {
+        // Whole strips of a row-major source are filled side by side, so that it is read in long runs.
+        let side_by_side = if source.order() == Order::RowMajor { source.columns() / WIDTH } else { 0 };
+        cpu.vectorized(
+            #[inline(always)]
+            || {
+                for step in (0..source.rows()).take_while(|_| side_by_side > 0) {
+                    if step + AHEAD < source.rows() {
+                        prefetch(source.line(step + AHEAD));
+                    }
+                    spread::<WIDTH, T>(source.line(step), strips, strip_bytes, step * WIDTH * size_of::<T>());
+                }
+            },
+        );
+        for (index, strip) in strips.chunks_mut(strip_bytes).enumerate().skip(side_by_side) {
             let source = source.part(.., index * WIDTH..source.columns().min((index + 1) * WIDTH));
             let words = &mut cast_slice_mut::<_, T>(strip)[..source.rows() * WIDTH];
-            if source.columns() == WIDTH && source.order() == Order::RowMajor {
-                cpu.vectorized(
-                    #[inline(always)]
-                    || {
-                        for (step, words) in words.as_chunks_mut::<WIDTH>().0.iter_mut().enumerate() {
-                            words.copy_from_slice(source.line(step));
-                        }
-                    },
-                );
-            } else if source.columns() == WIDTH && WIDTH < 8 {
+            if source.columns() == WIDTH && WIDTH < 8 {
                 let lanes: [&[T]; WIDTH] = std::array::from_fn(|lane| source.line(lane));
                 for (step, words) in words.as_chunks_mut::<WIDTH>().0.iter_mut().enumerate() {
                     *words = std::array::from_fn(|lane| lanes[lane][step]);
@@ -98,7 +106,7 @@ impl<T: Scalar> Band<'_, T> {
 
     /// `word` narrows the next one or two scaled values of a lane.
     fn narrow<const WIDTH: usize, Word: Pod>(
-        mut self,
+        self,
         scale: impl Fn(f32, f64, usize) -> f32,
         word: impl Fn(f32, f32) -> Word,
     ) {
@@ -139,22 +147,37 @@ impl<T: Scalar> Band<'_, T> {
                     for (((out, factor), &a), &b) in words.iter_mut().zip(&factors).zip(first).zip(second) {
                         *out = word(single(a) * factor, single(b) * factor);
                     }
-                    self.spread::<WIDTH, _>(&words, step * WIDTH * size_of::<Word>());
+                    spread::<WIDTH, _>(
+                        &words,
+                        self.strips,
+                        self.strip_bytes,
+                        step * WIDTH * size_of::<Word>(),
+                    );
                 }
-                self.spread::<WIDTH, f32>(&scales, depth.div_ceil(group) * WIDTH * size_of::<Word>());
+                spread::<WIDTH, f32>(
+                    &scales,
+                    self.strips,
+                    self.strip_bytes,
+                    depth.div_ceil(group) * WIDTH * size_of::<Word>(),
+                );
             },
         );
     }
+}
 
-    /// Writes one word for each lane at `offset` in the lane's strip.
-    #[inline(always)]
-    fn spread<const WIDTH: usize, Word: Pod>(&mut self, words: &[Word; BAND], offset: usize) {
-        let mut start = offset;
-        for words in words.as_chunks::<WIDTH>().0 {
-            let Some(target) = self.strips.get_mut(start..start + WIDTH * size_of::<Word>()) else { break };
-            target.copy_from_slice(bytemuck::cast_slice(words));
-            start += self.strip_bytes;
-        }
+/// Writes the words of each whole strip's lanes at `offset` in that strip.
+#[inline(always)]
+fn spread<const WIDTH: usize, Word: Pod>(
+    words: &[Word],
+    strips: &mut [u8],
+    strip_bytes: usize,
+    offset: usize,
+) {
+    let mut start = offset;
+    for words in words.as_chunks::<WIDTH>().0 {
+        let Some(target) = strips.get_mut(start..start + WIDTH * size_of::<Word>()) else { break };
+        target.copy_from_slice(bytemuck::cast_slice(words));
+        start += strip_bytes;
     }
 }
 
