@@ -16,7 +16,7 @@ class InputWarning(UserWarning):
 def read_matrix(path: str | bytes | os.PathLike[str] | os.PathLike[bytes]) -> NDArray[np.float64]:
     """Read Matrix Market, .npy or delimited text, gzipped or not, as a 2-D array. A vector is one column.
 
-    Raises ValueError, naming the line and the token, for a faulty file, and OSError for one that cannot be read.
+    Raises ValueError, with the line and the token, for a faulty file, and OSError for an unreadable one.
     """
     matrix, notes = _native.read_matrix(os.fsdecode(path))
     for note in notes:

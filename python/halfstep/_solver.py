@@ -101,7 +101,9 @@ def factor(
     Every solve is refined against a itself, so the result keeps a copy. With copy=False it keeps your array
     instead, which must then stay unchanged. For hundreds of separate solves, precision="f64" is fastest.
     """
-    return Factorization(_solver(precision, fallback, force, threads).factor(_array(a, "a", (2,)), bool(copy)))
+    return Factorization(
+        _solver(precision, fallback, force, threads).factor(_array(a, "a", (2,)), bool(copy))
+    )
 
 
 def _solver(precision: str, fallback: bool, force: bool, threads: int | None) -> _native.Solver:

@@ -17,6 +17,7 @@ const LARGEST_BATCH: usize = 768;
 pub(crate) struct Tally {
     pub(crate) steps: usize,
     pub(crate) backward_error: f64,
+    pub(crate) magnification: f64,
     pub(crate) failed: bool,
     /// Whether the x of a failed column overflowed or underflowed.
     pub(crate) left_range: bool,
@@ -90,6 +91,7 @@ impl Batches<'_> {
 
         for column in &columns[..batch.len()] {
             tally.backward_error = tally.backward_error.max(column.errors.backward);
+            tally.magnification = tally.magnification.max(column.errors.magnification);
             tally.left_range |= column.left_range && !column.passed;
         }
         tally.failed |= columns.iter().any(|column| !column.passed);

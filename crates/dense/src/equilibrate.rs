@@ -72,7 +72,9 @@ impl Scaling {
         let gain = |scaling: &Self| -> i64 {
             scaling.rows.exponents.iter().chain(&scaling.columns.exponents).map(|&e| i64::from(e)).sum()
         };
-        if other.is_moderate() && gain(&other) > gain(&usual) { other } else { usual }
+        // In a close call the usual order stays, since it keeps the unknowns nearer to their own scale.
+        let margin = a.rows() as i64 / 4 + 16;
+        if other.is_moderate() && gain(&other) > gain(&usual) + margin { other } else { usual }
     }
 
     /// Whether the factors can be applied in any order, and to vectors instead of to A, without leaving the

@@ -22,6 +22,7 @@ mod scan;
 mod solver;
 mod system;
 mod triangular;
+mod warnings;
 
 pub use error::{Error, ErrorKind};
 pub use observer::{Observer, Stage};

@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use halfstep_kernels::{Cpu, Isa, Machine, MatRef, Matrix, Order, Precision, Team, memory, vector};
 
-use crate::batches::{Batches, Tally};
+use crate::batches::Batches;
 use crate::equilibrate::Equilibration;
-use crate::job::{ILL_CONDITIONED, Job, Proven};
-use crate::refine::error_limit;
+use crate::job::{Job, Proven};
 use crate::system::System;
+use crate::warnings::warnings;
 use crate::{Error, Method, Observer, ROUNDOFF, Report, Solution};
 
 const LARGEST_BLOCK: usize = 2048;
@@ -239,27 +239,4 @@ fn check_finite(cpu: Cpu, b: &Matrix<'_>) -> Result<(), Error> {
     };
     let (row, column) = b.order().entry(at, b.rows(), b.columns());
     Err(Error::NotFinite { matrix: "b", row, column, value: b.values()[at] })
-}
-
-fn warnings(n: usize, rcond: f64, tally: &Tally) -> Vec<String> {
-    let mut warnings = Vec::new();
-    if rcond < ROUNDOFF {
-        warnings.push(format!("{}: no digit of x can be trusted", Error::Singular { rcond }));
-    } else if rcond < ILL_CONDITIONED {
-        let trusted = match (rcond / ROUNDOFF).log10().floor() as usize {
-            0 => "x may have no correct digit".to_owned(),
-            1 => "only about 1 digit of x can be trusted".to_owned(),
-            digits => format!("only about {digits} digits of x can be trusted"),
-        };
-        warnings.push(format!(
-            "the matrix is ill-conditioned (reciprocal condition number {rcond:.1e}): {trusted}"
-        ));
-    }
-    if tally.failed {
-        let (error, limit) = (tally.backward_error, error_limit(n));
-        warnings.push(format!(
-            "x is not verified: its backward error {error:.1e} is above the limit {limit:.1e}"
-        ));
-    }
-    warnings
 }

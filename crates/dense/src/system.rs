@@ -15,10 +15,13 @@ pub(crate) struct Errors {
     /// The same, with each row of the given system held to its own sum. LU in `f64` mostly keeps this small too,
     /// and a matrix with a few heavy rows needs that for an x as accurate as LAPACK's.
     pub(crate) by_rows: f64,
+    /// How much larger a relative error of y can be as one of x, because C differs between the unknowns.
+    pub(crate) magnification: f64,
 }
 
 impl Errors {
-    pub(crate) const UNKNOWN: Self = Self { backward: f64::INFINITY, by_rows: f64::INFINITY };
+    pub(crate) const UNKNOWN: Self =
+        Self { backward: f64::INFINITY, by_rows: f64::INFINITY, magnification: 1.0 };
 }
 
 pub(crate) struct System<'a> {
@@ -111,7 +114,8 @@ impl<'a> System<'a> {
             (ratio(r_norm, self.norm * y_norm), weighted(y, &self.solution_weights));
         let [backward, by_rows] = [&self.residual_weights, &self.row_weights]
             .map(|weights| ratio(weighted(residual, weights), given_scale).max(equilibrated));
-        Errors { backward, by_rows }
+        let magnification = ratio(vector::largest(cpu, &self.solution_weights) * y_norm, given_scale);
+        Errors { backward, by_rows, magnification }
     }
 
     /// `out` ← `out` − Â·`y`, for column-major vectors.

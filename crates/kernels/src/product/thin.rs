@@ -137,7 +137,12 @@ fn combine<T: Scalar, const K: usize>(
             for (k, term) in columns.zip(&mut *terms) {
                 *term = (a.line(k), std::array::from_fn(|j| b[(k, j)]));
             }
-            let done = combine_from::<T, K, 32>(0, terms, &mut c);
+            // With more sums than this, the compiler keeps them in memory.
+            let done = if K <= 2 {
+                combine_from::<T, K, 32>(0, terms, &mut c)
+            } else {
+                combine_from::<T, K, 16>(0, terms, &mut c)
+            };
             let done = combine_from::<T, K, 8>(done, terms, &mut c);
             combine_from::<T, K, 1>(done, terms, &mut c);
         },

@@ -1,0 +1,153 @@
+//! The `halfstep` binary as a user runs it.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+struct Run {
+    code: i32,
+    out: String,
+    err: String,
+}
+
+/// A folder with a regular system whose solution is (1, 2), and some faulty files.
+fn folder() -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in [
+        ("a.csv", "1.5,2\n3,5\n"),
+        ("b.txt", "5.5\n13\n"),
+        ("row.txt", "5.5 13\n"),
+        ("long.txt", "1\n2\n3\n"),
+        ("singular.csv", "1,2\n2,4\n"),
+        ("typo.csv", "1,2\n3,5o\n"),
+        ("wide.csv", "1,2,3\n4,5,6\n"),
+        ("complex.mtx", "%%MatrixMarket matrix array complex general\n1 1\n1 2\n"),
+        ("huge.mtx", "%%MatrixMarket matrix coordinate real general\n9000000 9000000 1\n1 1 1\n"),
+    ] {
+        fs::write(folder.path().join(name), text).unwrap();
+    }
+    folder
+}
+
+fn run_with(folder: &TempDir, line: &str, environment: &[(&str, &str)]) -> Run {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_halfstep"));
+    command
+        .args(line.split(' '))
+        .current_dir(folder)
+        .env_remove("HALFSTEP_ISA")
+        .envs(environment.iter().copied());
+    let output = command.output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Run { code: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+}
+
+fn run(folder: &TempDir, line: &str) -> Run {
+    run_with(folder, line, &[])
+}
+
+fn json(run: Run) -> Value {
+    assert_eq!(run.code, 0, "{}", run.err);
+    serde_json::from_str(&run.out).unwrap()
+}
+
+#[test]
+fn a_system_goes_from_files_to_a_file_in_each_format() {
+    let folder = folder();
+    for (b, name) in [("b.txt", "x.npy"), ("b.txt", "x.mtx"), ("row.txt", "x.csv.gz")] {
+        let report =
+            json(run(&folder, &format!("solve a.csv {b} -o {name} --json --precision i16 --threads 3")));
+        let x = halfstep::io::read_matrix(folder.path().join(name)).unwrap().matrix;
+        assert!((x[(0, 0)] - 1.0).abs() < 1e-14 && (x[(1, 0)] - 2.0).abs() < 1e-14);
+        assert!(report["n"] == 2 && report["threads"] == 3 && report["precision"] == "i16", "{report}");
+        assert!(report["factorization"] == "lu" && report["attempts"][0]["outcome"] == "solved", "{report}");
+        assert!(
+            ["iterations", "backward_error", "rcond", "seconds"]
+                .iter()
+                .all(|field| report[field].is_number())
+        );
+    }
+}
+
+#[test]
+fn the_report_for_people_shows_a_small_x() {
+    let Run { code, out, err } = run(&folder(), "solve a.csv b.txt");
+    assert_eq!((code, err.as_str()), (0, ""));
+    for label in ["precision", "iterations", "backward error", "condition", "time", "rate", "x  "] {
+        assert!(out.lines().any(|line| line.starts_with(label)), "{out}");
+    }
+}
+
+#[test]
+fn without_b_the_forward_error_is_reported() {
+    let run = run(&folder(), "solve a.csv --json");
+    assert!(run.err.contains("b = A·ones"));
+    assert!(json(run)["forward_error"].as_f64().unwrap() < 1e-14);
+}
+
+#[test]
+fn a_failure_has_its_code_and_message_and_leaves_the_old_file() {
+    let folder = folder();
+    let old = folder.path().join("x.csv");
+    fs::write(&old, "old").unwrap();
+    let files = fs::read_dir(&folder).unwrap().count();
+    for (arguments, code, message) in [
+        ("singular.csv", 3, "singular.csv: the matrix is singular"),
+        ("singular.csv --precision i16 --no-fallback", 3, "i16 factors"),
+        ("typo.csv", 2, "5o"),
+        ("wide.csv", 2, "2 x 3"),
+        ("a.csv long.txt", 2, "long.txt: b must have 2 rows"),
+        ("complex.mtx", 2, "complex"),
+        ("huge.mtx", 2, "648000000000000 bytes"),
+        ("missing.npy", 2, "missing.npy"),
+        ("a.csv --precision f8", 2, "choose auto, i16"),
+        ("a.csv --isa neon", 2, "neon"),
+        ("a.csv --threads 0", 2, "threads"),
+        ("a.csv --block 0", 2, "block"),
+    ] {
+        let run = run(&folder, &format!("solve -o x.csv --json {arguments}"));
+        assert!(
+            run.code == code && run.err.contains(message) && run.out.is_empty(),
+            "{arguments}: {}",
+            run.err
+        );
+    }
+    assert_eq!(
+        (fs::read_to_string(old).unwrap().as_str(), fs::read_dir(&folder).unwrap().count()),
+        ("old", files)
+    );
+}
+
+#[test]
+fn the_output_path_is_checked_before_any_input() {
+    let run = run(&folder(), "solve typo.csv -o nowhere/x.npy");
+    assert!(run.code == 2 && run.err.contains("nowhere"), "{}", run.err);
+}
+
+#[test]
+fn force_turns_singular_into_a_warning() {
+    let run = run(&folder(), "solve singular.csv --force --json");
+    assert!(run.err.contains("warning: the matrix is singular"), "{}", run.err);
+    assert_eq!(json(run)["verified"], false);
+}
+
+#[test]
+fn the_demo_comes_near_the_published_value() {
+    let folder = folder();
+    let report = json(run_with(&folder, "demo --panels 8 --json", &[("HALFSTEP_ISA", "portable")]));
+    assert!(report["n"] == 384 && report["isa"] == "portable");
+    assert!((report["capacitance"].as_f64().unwrap() - 0.660678).abs() < 4e-3);
+    assert!(run(&folder, "demo --panels 2").out.contains("0.660678"));
+    assert_eq!(run(&folder, "demo --panels 4000000000").code, 2);
+}
+
+#[test]
+fn exactly_the_generated_kernels_are_dumped() {
+    let folder = folder();
+    let line = "demo --panels 5 --precision i16 --json";
+    let generates = json(run_with(&folder, line, &[("HALFSTEP_DUMP_KERNELS", "dump")]))["isa"] != "portable";
+    let files = fs::read_dir(folder.path().join("dump")).into_iter().flatten();
+    let text: String = files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+    assert_eq!(text.contains("vpmaddwd") || text.contains("vpdpwssd"), generates);
+}

@@ -1,0 +1,169 @@
+//! The factors themselves, on one rank and on grids. Refinement would hide a fault in them.
+
+use std::sync::atomic::AtomicBool;
+
+use halfstep_comm::{Grid, InProcess};
+use halfstep_dense::Error;
+use halfstep_dense::layout::BlockMatrix;
+use halfstep_dense::lu::Lu;
+use halfstep_kernels::{Cpu, Machine, Matrix, Order, Precision, Scalar, Team};
+use proptest::prelude::*;
+
+use crate::support::*;
+
+#[derive(Clone, Copy, Debug)]
+struct Setup {
+    cpu: Cpu,
+    precision: Precision,
+    block: usize,
+    grid: (usize, usize),
+    threads: usize,
+}
+
+impl Setup {
+    fn new(precision: Precision, block: usize) -> Self {
+        Self { cpu: Cpu::select(None).unwrap(), precision, block, grid: (1, 1), threads: 1 }
+    }
+}
+
+/// The whole factors, row by row.
+#[derive(Debug, PartialEq)]
+struct Gathered {
+    values: Vec<f64>,
+    pivots: Vec<usize>,
+    is_singular: bool,
+}
+
+fn share<T: Scalar>(a: &Matrix, block: usize, grid: Grid) -> BlockMatrix<T> {
+    let mut matrix = BlockMatrix::zeros(a.rows(), block, grid).unwrap();
+    let rows = matrix.rows();
+    for (columns, mut column) in matrix.block_columns_from(0) {
+        for local in 0..rows.local_len() {
+            let values = columns.clone().map(|j| T::from_f64(a[(rows.global(local), j)]));
+            column.line(local).iter_mut().zip(values).for_each(|(entry, value)| *entry = value);
+        }
+    }
+    matrix
+}
+
+fn factor_as<T: Scalar>(a: &Matrix, setup: Setup) -> Gathered {
+    let (n, (p, q)) = (a.rows(), setup.grid);
+    let machine = Machine { cpu: setup.cpu, team: Team::new(Some(setup.threads)).unwrap() };
+    let mut shares = InProcess::run(p * q, |rank| {
+        let grid = Grid::new(rank, p, q).unwrap();
+        Lu::factor(share::<T>(a, setup.block, grid), setup.precision, grid, &machine, &()).unwrap()
+    });
+    let mut whole = Gathered {
+        values: vec![f64::NAN; n * n],
+        pivots: shares[0].pivots.clone(),
+        is_singular: shares[0].is_singular,
+    };
+    for lu in &mut shares {
+        assert_eq!((&lu.pivots, lu.is_singular), (&whole.pivots, whole.is_singular));
+        let rows = lu.matrix.rows();
+        for (columns, column) in lu.matrix.block_columns_from(0) {
+            for (local, line) in column.view().lines().enumerate() {
+                columns
+                    .clone()
+                    .zip(line)
+                    .for_each(|(j, value)| whole.values[rows.global(local) * n + j] = value.to_f64());
+            }
+        }
+    }
+    whole
+}
+
+fn factor(a: &Matrix, setup: Setup) -> Gathered {
+    if setup.precision == Precision::F64 { factor_as::<f64>(a, setup) } else { factor_as::<f32>(a, setup) }
+}
+
+/// ‖P·A − L·U‖∞ / ‖A‖∞. Also checks that pivoting kept L at or below one.
+fn factor_error(a: &Matrix, lu: &Gathered, block: usize) -> f64 {
+    let n = a.rows();
+    let (mut values, mut order): (_, Vec<_>) = (lu.values.clone(), (0..n).collect());
+    for (row, &pivot) in lu.pivots.iter().enumerate() {
+        order.swap(row, pivot);
+        // The factorisation leaves finished block columns alone.
+        (0..row / block * block).for_each(|j| values.swap(row * n + j, pivot * n + j));
+    }
+    let stored = Matrix::new(values, n, n, Order::RowMajor).unwrap();
+    let l = from_fn(n, n, |i, j| if i > j { stored[(i, j)] } else { f64::from(i == j) });
+    assert!(largest(l.values().iter().copied()) <= 1.0);
+    let rebuilt = product(&l, &from_fn(n, n, |i, j| if i <= j { stored[(i, j)] } else { 0.0 }));
+    norm(&from_fn(n, n, |i, j| a[(order[i], j)] - rebuilt[(i, j)])) / norm(a)
+}
+
+fn roundoff(precision: Precision) -> f64 {
+    match precision {
+        Precision::F64 => ROUNDOFF,
+        Precision::F32 => 2f64.powi(-24),
+        Precision::I16 => 2f64.powi(-14),
+        Precision::F16 => 2f64.powi(-11),
+        _ => 2f64.powi(-8),
+    }
+}
+
+/// The lower bound proves that the update really ran in the precision asked for.
+#[test]
+fn the_factors_rebuild_the_matrix_to_their_own_precision() {
+    let a = uniform(331, 331, 3);
+    for cpu in Cpu::variants() {
+        for &precision in Precision::ALL {
+            let error = factor_error(&a, &factor(&a, Setup { cpu, ..Setup::new(precision, 64) }), 64);
+            let units = error / roundoff(precision);
+            assert!((0.5..60.0).contains(&units), "{precision} on {cpu:?}: {units}");
+        }
+    }
+}
+
+#[test]
+fn a_two_by_two_grid_gives_the_bits_of_one_rank() {
+    let a = uniform(901, 901, 4);
+    for &precision in Precision::ALL {
+        let alone = Setup::new(precision, 48);
+        assert!(factor(&a, Setup { grid: (2, 2), threads: 2, ..alone }) == factor(&a, alone), "{precision}");
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    /// Entries from a few integers make ties between pivots, and zero pivots, common.
+    #[test]
+    fn any_grid_block_and_size_give_the_same_right_factors(
+        n in 1..90usize,
+        block in prop_oneof![1..6usize, 1..100usize],
+        grid in (1..4usize, 1..4usize),
+        threads in 1..4usize,
+        precision in prop::sample::select(Precision::ALL),
+        has_ties: bool,
+    ) {
+        let noise = uniform(n, n, n as u64);
+        let a = from_fn(n, n, |i, j| if has_ties { (3.0 * noise[(i, j)]).round() + f64::from(i + j == 0) * 2.0 } else { noise[(i, j)] });
+        let alone = Setup::new(precision, block);
+        let lu = factor(&a, Setup { grid, threads, ..alone });
+        prop_assert!(factor_error(&a, &lu, block) < 30.0 * roundoff(precision));
+        prop_assert!(lu == factor(&a, alone));
+    }
+}
+
+#[test]
+fn every_rank_learns_of_a_zero_pivot() {
+    let a = uniform(40, 40, 5);
+    let setup = Setup { grid: (2, 2), ..Setup::new(Precision::I16, 8) };
+    assert!(!factor(&a, setup).is_singular);
+    assert!(factor(&from_fn(40, 40, |i, j| if j == 27 { 0.0 } else { a[(i, j)] }), setup).is_singular);
+}
+
+#[test]
+fn a_rank_that_is_cancelled_leaves_no_other_waiting() {
+    let a = uniform(64, 64, 6);
+    let machine = Machine { cpu: Cpu::PORTABLE, team: Team::SERIAL };
+    let results = InProcess::run(4, |rank| {
+        let grid = Grid::new(rank, 2, 2).unwrap();
+        let cancelled = AtomicBool::new((grid.row().member(), grid.column().member()) == (0, 0));
+        Lu::factor(share::<f32>(&a, 8, grid), Precision::F32, grid, &machine, &cancelled).unwrap_err()
+    });
+    assert!(matches!(results[0], Error::Cancelled));
+    assert!(results[1..].iter().all(|error| matches!(error, Error::Communication(_))), "{results:?}");
+}
