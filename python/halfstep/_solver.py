@@ -1,6 +1,5 @@
 """Dense linear systems."""
 
-import operator
 import warnings
 from typing import Literal, overload
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
+from ._arguments import check_threads
 from ._report import AccuracyWarning, Report, parse_report
 
 Array = NDArray[np.float64]
@@ -107,9 +107,7 @@ def factor(
 
 
 def _solver(precision: str, fallback: bool, force: bool, threads: int | None) -> _native.Solver:
-    if threads is not None and not 1 <= operator.index(threads) < 2**31:
-        raise ValueError(f"threads must be a positive count of threads or None, not {threads}")
-    return _native.Solver(precision, bool(fallback), bool(force), threads)
+    return _native.Solver(precision, bool(fallback), bool(force), check_threads(threads))
 
 
 def _array(given: ArrayLike, name: str, dimensions: tuple[int, ...]) -> Array:

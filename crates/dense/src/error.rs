@@ -1,8 +1,8 @@
 //! Why there is no solution.
 
 use halfstep_comm::CommError;
+use halfstep_kernels::MachineError;
 use halfstep_kernels::memory::MemoryError;
-use halfstep_kernels::{IsaError, TeamError};
 
 use crate::Attempt;
 
@@ -22,9 +22,7 @@ pub enum Error {
     #[error("the solve {0}")]
     Memory(#[from] MemoryError),
     #[error(transparent)]
-    Isa(#[from] IsaError),
-    #[error(transparent)]
-    Threads(#[from] TeamError),
+    Machine(#[from] MachineError),
     /// The reciprocal condition number of the equilibrated matrix is below 2⁻⁵³.
     #[error("the matrix is singular{}", singular_detail(*rcond))]
     Singular { rcond: f64 },
@@ -56,7 +54,7 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Singular { .. } | Self::NotConverged { .. } | Self::OutOfRange => ErrorKind::Untrustworthy,
-            Self::Cancelled | Self::Communication(_) | Self::Threads(TeamError::Start(..)) => {
+            Self::Cancelled | Self::Communication(_) | Self::Machine(MachineError::ThreadStart(..)) => {
                 ErrorKind::Other
             }
             Self::NotSquare { .. }
@@ -64,8 +62,7 @@ impl Error {
             | Self::NotFinite { .. }
             | Self::Block { .. }
             | Self::Memory(_)
-            | Self::Isa(_)
-            | Self::Threads(_) => ErrorKind::BadInput,
+            | Self::Machine(_) => ErrorKind::BadInput,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use halfstep_kernels::{Cpu, Isa, Machine, MatRef, Matrix, Order, Precision, Team, memory, vector};
+use halfstep_kernels::{Cpu, Isa, Machine, MatRef, Matrix, Order, Precision, memory, vector};
 
 use crate::batches::Batches;
 use crate::equilibrate::Equilibration;
@@ -118,7 +118,7 @@ impl Solver {
         if let Some(block) = self.block.filter(|block| !(1..=LARGEST_BLOCK).contains(block)) {
             return Err(Error::Block { block, most: LARGEST_BLOCK });
         }
-        Ok(Machine { cpu: Cpu::select(self.isa)?, team: Team::new(self.threads)? })
+        Ok(Machine::new(self.isa, self.threads)?)
     }
 }
 
@@ -219,7 +219,7 @@ impl<'a> Prepared<'a> {
 
 fn sized(machine: Machine, n: usize, right_hand_sides: usize) -> Machine {
     let flops = (n as f64).powi(2) * (2.0 / 3.0 * n as f64 + 4.0 * right_hand_sides as f64);
-    if flops < SERIAL_FLOPS { machine.serial() } else { machine }
+    machine.parallel_if(flops >= SERIAL_FLOPS)
 }
 
 fn check_shapes(a: &Matrix<'_>, b: &Matrix<'_>) -> Result<(), Error> {

@@ -19,7 +19,27 @@ pub use halfstep_dense::{
     Attempt, Error, ErrorKind, Factorization, Method, Observer, Outcome, Report, Solution, Solver, Stage,
 };
 pub use halfstep_kernels::memory::MemoryError;
-pub use halfstep_kernels::{Isa, IsaError, Matrix, Order, Precision, PrecisionError, ShapeError, TeamError};
+pub use halfstep_kernels::{
+    Isa, IsaError, MachineError, Matrix, Order, Precision, PrecisionError, ShapeError,
+};
+
+/// Embedding tables with their optimizer fused into the backward pass.
+///
+/// ```
+/// use halfstep::embedding::{Bags, Format, Optimizer, Rule, TableSpec, Tables};
+///
+/// let optimizer = Optimizer::new(Rule::RowwiseAdagrad).lr(0.5);
+/// let mut tables = Tables::new(&[TableSpec::new(1000, 4, Format::F16)], optimizer)?;
+/// let bags = Bags::with_offsets(&[7, 9, 7], &[0, 2, 3]);
+/// tables.update(&bags, &[-1.0, -1.0, -1.0, -1.0, 0.0, 0.0, 0.0, 0.0])?;
+/// assert_eq!(tables.look_up(&bags)?, [1.0, 1.0, 1.0, 1.0, 0.5, 0.5, 0.5, 0.5]);
+/// # Ok::<(), halfstep::embedding::Error>(())
+/// ```
+pub mod embedding {
+    pub use halfstep_embedding::{Bags, Duplicates, Error, Integers, Optimizer, TableSpec, Tables};
+    pub use halfstep_io::tensors::LoadError;
+    pub use halfstep_kernels::embedding::{Decay, Format, Rounding, RowsError, Rule};
+}
 
 /// Matrix Market, `.npy` and delimited text.
 pub mod io {

@@ -1,4 +1,4 @@
-//! Reads and writes dense matrices as Matrix Market, NumPy `.npy` and delimited text.
+//! Reads and writes dense matrices as Matrix Market, NumPy `.npy` and delimited text, and [`tensors`] as safetensors.
 //!
 //! A file reads the same however it was saved. Where its meaning is in doubt, the reader either stops with an
 //! error that names the cause, or says what it decided in [`MatrixFile::notes`].
@@ -30,6 +30,7 @@ mod number;
 mod output;
 mod read;
 mod source;
+pub mod tensors;
 
 pub use error::{ReadError, ReadErrorKind, Token};
 pub use halfstep_kernels::memory::MemoryError;

@@ -90,8 +90,8 @@ pub(crate) fn format_extension(path: &Path) -> (String, bool) {
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write {}: {cause}", path.display())]
 pub struct WriteError {
-    path: PathBuf,
-    cause: io::Error,
+    pub(crate) path: PathBuf,
+    pub(crate) cause: io::Error,
 }
 
 impl WriteError {

@@ -5,6 +5,7 @@
 //! `docs/kernels.md` states the contract between the drivers and the generated code.
 
 mod cpu;
+pub mod embedding;
 mod jit;
 mod matrix;
 pub mod memory;
@@ -22,6 +23,6 @@ pub use matrix::{Matrix, ShapeError};
 pub use precision::{Precision, PrecisionError};
 pub use product::{PackedProduct, subtract_product};
 pub use scalar::Scalar;
-pub use team::{Machine, Team, TeamError};
+pub use team::{Machine, MachineError, Team};
 pub use transpose::copy;
 pub use view::{MatMut, MatRef, Order};

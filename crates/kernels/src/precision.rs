@@ -102,12 +102,12 @@ pub(crate) fn from_bf16(bits: u16) -> f32 {
     f32::from_bits(u32::from(bits) << 16)
 }
 
-/// Widens a finite fp16.
 #[inline(always)]
 pub(crate) fn from_f16(bits: u16) -> f32 {
     let bits = u32::from(bits);
     let rebias = f32::from_bits((127 + 112) << 23);
-    f32::from_bits((bits & 0x8000) << 16 | (bits & 0x7fff) << 13) * rebias
+    let finite = f32::from_bits((bits & 0x8000) << 16 | (bits & 0x7fff) << 13) * rebias;
+    f32::from_bits(finite.to_bits() | if bits & 0x7c00 == 0x7c00 { 0x7f80_0000 } else { 0 })
 }
 
 #[cfg(test)]

@@ -1,12 +1,13 @@
 //! The threads of one rank. Parallelism is passed in, never taken from a global pool.
 
 use std::num::NonZero;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::Cpu;
+use crate::{Cpu, Isa, IsaError};
 
 /// More than any machine has cores. A larger count is a typing error that would stall the machine.
 const MOST_THREADS: usize = 1024;
@@ -23,22 +24,33 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// See [`Cpu::select`] and [`Team::new`] for the defaults.
+    pub fn new(isa: Option<Isa>, threads: Option<usize>) -> Result<Self, MachineError> {
+        Ok(Self { cpu: Cpu::select(isa)?, team: Team::new(threads)? })
+    }
+
+    /// These threads if the work `is_large`, or else the calling thread alone, since waking others takes time.
+    pub fn parallel_if(&self, is_large: bool) -> Self {
+        if is_large { self.clone() } else { self.serial() }
+    }
+
     /// The same kernels on the calling thread alone, for work inside a task.
     pub fn serial(&self) -> Self {
         Self { cpu: self.cpu, team: Team::SERIAL }
     }
 }
 
-/// Threads could not be provided.
+/// The kernels or the threads that were asked for cannot be had.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-pub enum TeamError {
-    /// The count is out of range.
+#[allow(missing_docs)]
+pub enum MachineError {
+    #[error(transparent)]
+    Isa(#[from] IsaError),
     #[error("threads must be from 1 to {MOST_THREADS}, not {0}")]
-    Count(usize),
-    /// The system refused.
+    ThreadCount(usize),
     #[error("cannot start {0} threads: {1}")]
-    Start(usize, String),
+    ThreadStart(usize, String),
 }
 
 /// A set of worker threads, or the calling thread alone.
@@ -52,11 +64,11 @@ impl Team {
     pub const SERIAL: Self = Self { pool: None };
 
     /// A team of `threads`, or of one for each core that the process may use.
-    pub fn new(threads: Option<usize>) -> Result<Self, TeamError> {
-        match threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get)) {
+    pub fn new(threads: Option<usize>) -> Result<Self, MachineError> {
+        match threads.unwrap_or_else(cores) {
             1 => Ok(Self::SERIAL),
             count @ 2..=MOST_THREADS => Ok(Self { pool: Some(shared_pool(count)?) }),
-            count => Err(TeamError::Count(count)),
+            count => Err(MachineError::ThreadCount(count)),
         }
     }
 
@@ -107,7 +119,19 @@ impl Team {
     }
 }
 
-fn shared_pool(threads: usize) -> Result<Arc<ThreadPool>, TeamError> {
+/// Asking takes longer than a small call does, so it is done once in each process.
+fn cores() -> usize {
+    static KNOWN: AtomicU64 = AtomicU64::new(0);
+    let (known, process) = (KNOWN.load(Ordering::Relaxed), u64::from(std::process::id()));
+    if known >> 32 == process {
+        return known as u32 as usize;
+    }
+    let cores = std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS);
+    KNOWN.store(process << 32 | cores as u64, Ordering::Relaxed);
+    cores
+}
+
+fn shared_pool(threads: usize) -> Result<Arc<ThreadPool>, MachineError> {
     static POOLS: Mutex<(u32, Vec<Arc<ThreadPool>>)> = Mutex::new((0, Vec::new()));
     let mut guard = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
     let (process, pools) = &mut *guard;
@@ -120,7 +144,8 @@ fn shared_pool(threads: usize) -> Result<Arc<ThreadPool>, TeamError> {
         return Ok(Arc::clone(pool));
     }
     let builder = ThreadPoolBuilder::new().num_threads(threads).thread_name(|i| format!("halfstep-{i}"));
-    let pool = Arc::new(builder.build().map_err(|error| TeamError::Start(threads, error.to_string()))?);
+    let pool =
+        Arc::new(builder.build().map_err(|error| MachineError::ThreadStart(threads, error.to_string()))?);
     pools.insert(0, Arc::clone(&pool));
     pools.truncate(KEPT_POOLS);
     Ok(pool)

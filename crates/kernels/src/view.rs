@@ -129,8 +129,20 @@ impl<'a, T> MatRef<'a, T> {
     #[inline]
     pub fn new(values: &'a [T], rows: usize, columns: usize, order: Order) -> Self {
         let stride = if order == Order::RowMajor { columns } else { rows };
-        let shape = Shape::new(values.len(), rows, columns, stride, order).expect("too few values");
-        Self { first: values.as_ptr(), shape, borrow: PhantomData }
+        Self::with_stride(values, rows, columns, stride, order).expect("too few values")
+    }
+
+    /// Views lines that start `stride` values apart, unless they would overlap or run past `values`.
+    #[inline]
+    pub fn with_stride(
+        values: &'a [T],
+        rows: usize,
+        columns: usize,
+        stride: usize,
+        order: Order,
+    ) -> Option<Self> {
+        let shape = Shape::new(values.len(), rows, columns, stride, order)?;
+        Some(Self { first: values.as_ptr(), shape, borrow: PhantomData })
     }
 
     /// The number of rows.
@@ -171,6 +183,14 @@ impl<'a, T> MatRef<'a, T> {
         assert!(index < lines, "line outside the matrix");
         // SAFETY: the line exists, so its entries are borrowed for `'a`.
         unsafe { std::slice::from_raw_parts(self.first.wrapping_add(index * self.shape.stride), len) }
+    }
+
+    /// All entries as one slice, if there are no gaps between the lines.
+    pub fn without_gaps(self) -> Option<&'a [T]> {
+        let (lines, len) = self.shape.lines();
+        // SAFETY: the lines follow one another, so every entry in the range is borrowed for `'a`.
+        (lines <= 1 || self.shape.stride == len)
+            .then(|| unsafe { std::slice::from_raw_parts(self.first, lines * len) })
     }
 
     /// Every [`line`](Self::line), in order.

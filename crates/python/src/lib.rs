@@ -1,6 +1,7 @@
-//! `halfstep._native`. The package's Python code converts the arguments; this side gets clean `float64` arrays.
+//! `halfstep._native`. The package's Python code converts the arguments; this side gets arrays of the right types.
 
 mod arrays;
+mod embedding;
 mod errors;
 mod files;
 mod interrupt;
@@ -8,6 +9,8 @@ mod solver;
 
 #[pyo3::pymodule]
 mod _native {
+    #[pymodule_export]
+    use crate::embedding::{Batch, Optimizer, load_tables, new_tables, save_tables};
     #[pymodule_export]
     use crate::files::read_matrix;
     #[pymodule_export]

@@ -23,6 +23,19 @@ impl Code {
         map(bytes).inspect_err(warn).ok().map(|pages| Self(Box::leak(Box::new(pages))))
     }
 
+    /// Calls code whose one argument is the address of `arguments`.
+    ///
+    /// # Safety
+    /// The code was generated for this CPU and this type, and `arguments` holds what that generator demands.
+    pub(crate) unsafe fn call<A>(self, arguments: &A) {
+        #[cfg(target_arch = "x86_64")]
+        type Entry<A> = unsafe extern "sysv64" fn(*const A);
+        #[cfg(not(target_arch = "x86_64"))]
+        type Entry<A> = unsafe extern "C" fn(*const A);
+        // SAFETY: left to the caller.
+        unsafe { std::mem::transmute::<*const u8, Entry<A>>(self.entry())(arguments) }
+    }
+
     /// The address of the first instruction.
     pub(crate) fn entry(self) -> *const u8 {
         self.0.as_ptr()

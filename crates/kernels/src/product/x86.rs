@@ -55,9 +55,13 @@ impl Generator {
         }
         self.start_sums();
         for unroll in [UNROLL, 1] {
-            let repeat = self.asm.begin_count_down(STEPS, unroll);
+            emit!(self.asm, Code::Cmp_rm64_imm32, STEPS, unroll as i32);
+            let (too_few, top) = (self.asm.jump_forward(Code::Jb_rel32_64), self.asm.here());
             self.steps(unroll);
-            self.asm.end_count_down(repeat);
+            emit!(self.asm, Code::Sub_rm64_imm32, STEPS, unroll as i32);
+            emit!(self.asm, Code::Cmp_rm64_imm32, STEPS, unroll as i32);
+            self.asm.jump_back(Code::Jae_rel32_64, top);
+            self.asm.land(too_few);
         }
         self.subtract_sums();
         if widens {

@@ -1,6 +1,9 @@
 //! An x86-64 assembler whose vector width is a parameter: the same calls emit VEX code on 256-bit registers or
 //! EVEX code on 512-bit ones. It emits no legacy SSE, which stalls some cores when mixed with AVX.
 
+pub(crate) mod ops;
+mod ragged;
+
 use std::fmt::Write;
 
 use iced_x86::{Code, Decoder, Encoder, Formatter, Instruction, IntelFormatter, MemoryOperand, Register};
@@ -15,40 +18,27 @@ pub(crate) const ARGUMENTS: [Register; 5] =
 #[derive(Clone, Copy)]
 pub(crate) struct Vector(pub(crate) usize);
 
+impl Vector {
+    /// The lower half, which holds as many 16-bit values as the whole holds 32-bit ones.
+    pub(crate) fn half(self) -> Operand {
+        Operand::Half(self)
+    }
+
+    /// The lowest 128 bits, for scalar instructions.
+    pub(crate) fn xmm(self) -> Register {
+        Register::XMM0 + self.0 as u32
+    }
+}
+
 /// A vector instruction in its 256-bit and its 512-bit encoding.
 #[derive(Clone, Copy)]
 pub(crate) struct Op(Code, Code);
-
-#[rustfmt::skip]
-pub(crate) mod ops {
-    use iced_x86::Code::*;
-
-    use super::Op;
-
-    pub(crate) const LOAD: Op = Op(VEX_Vmovups_ymm_ymmm256, EVEX_Vmovups_zmm_k1z_zmmm512);
-    pub(crate) const STORE: Op = Op(VEX_Vmovups_ymmm256_ymm, EVEX_Vmovups_zmmm512_k1z_zmm);
-    pub(crate) const XOR: Op = Op(VEX_Vpxor_ymm_ymm_ymmm256, EVEX_Vpxord_zmm_k1z_zmm_zmmm512b32);
-    pub(crate) const BROADCAST_32: Op = Op(VEX_Vbroadcastss_ymm_m32, EVEX_Vbroadcastss_zmm_k1z_xmmm32);
-    pub(crate) const BROADCAST_64: Op = Op(VEX_Vbroadcastsd_ymm_m64, EVEX_Vbroadcastsd_zmm_k1z_xmmm64);
-    pub(crate) const MULTIPLY_F32: Op = Op(VEX_Vmulps_ymm_ymm_ymmm256, EVEX_Vmulps_zmm_k1z_zmm_zmmm512b32_er);
-    pub(crate) const SUBTRACT_F32: Op = Op(VEX_Vsubps_ymm_ymm_ymmm256, EVEX_Vsubps_zmm_k1z_zmm_zmmm512b32_er);
-    pub(crate) const SUBTRACT_F64: Op = Op(VEX_Vsubpd_ymm_ymm_ymmm256, EVEX_Vsubpd_zmm_k1z_zmm_zmmm512b64_er);
-    pub(crate) const FMA_F32: Op = Op(VEX_Vfmadd231ps_ymm_ymm_ymmm256, EVEX_Vfmadd231ps_zmm_k1z_zmm_zmmm512b32_er);
-    pub(crate) const FMA_F64: Op = Op(VEX_Vfmadd231pd_ymm_ymm_ymmm256, EVEX_Vfmadd231pd_zmm_k1z_zmm_zmmm512b64_er);
-    pub(crate) const ADD_I32: Op = Op(VEX_Vpaddd_ymm_ymm_ymmm256, EVEX_Vpaddd_zmm_k1z_zmm_zmmm512b32);
-    pub(crate) const SHIFT_LEFT_32: Op = Op(VEX_Vpslld_ymm_ymm_imm8, EVEX_Vpslld_zmm_k1z_zmmm512b32_imm8);
-    pub(crate) const MULTIPLY_I16_PAIRS: Op = Op(VEX_Vpmaddwd_ymm_ymm_ymmm256, EVEX_Vpmaddwd_zmm_k1z_zmm_zmmm512);
-    pub(crate) const DOT_I16: Op = Op(VEX_Vpdpwssd_ymm_ymm_ymmm256, EVEX_Vpdpwssd_zmm_k1z_zmm_zmmm512b32);
-    pub(crate) const DOT_BF16: Op = Op(EVEX_Vdpbf16ps_ymm_k1z_ymm_ymmm256b32, EVEX_Vdpbf16ps_zmm_k1z_zmm_zmmm512b32);
-    pub(crate) const I32_TO_F32: Op = Op(VEX_Vcvtdq2ps_ymm_ymmm256, EVEX_Vcvtdq2ps_zmm_k1z_zmmm512b32_er);
-    pub(crate) const F16_TO_F32: Op = Op(VEX_Vcvtph2ps_ymm_xmmm128, EVEX_Vcvtph2ps_zmm_k1z_ymmm256_sae);
-    pub(crate) const U16_TO_U32: Op = Op(VEX_Vpmovzxwd_ymm_xmmm128, EVEX_Vpmovzxwd_zmm_k1z_ymmm256);
-}
 
 /// What an instruction works on.
 #[derive(Clone, Copy)]
 pub(crate) enum Operand {
     Vector(Vector),
+    Half(Vector),
     Register(Register),
     Memory(MemoryOperand),
     Immediate(i32),
@@ -77,6 +67,17 @@ pub(crate) fn at(base: Register, offset: usize) -> Operand {
     Operand::Memory(MemoryOperand::with_base_displ(base, offset as i64))
 }
 
+/// The memory `offset` bytes past the element of `size` bytes that `index` counts from `base`.
+pub(crate) fn indexed(base: Register, index: Register, size: usize, offset: usize) -> Operand {
+    Operand::Memory(MemoryOperand::with_base_index_scale_displ_size(
+        base,
+        index,
+        size as u32,
+        offset as i64,
+        1,
+    ))
+}
+
 /// Emits one instruction: `emit!(assembler, op, operands...)`, the destination first.
 macro_rules! emit {
     ($assembler:expr, $op:expr $(, $operand:expr)*) => {
@@ -91,15 +92,13 @@ impl From<Code> for Op {
     }
 }
 
-/// A loop that is still open.
+/// A place in the code, to jump back to.
+#[derive(Clone, Copy)]
+pub(crate) struct Label(usize);
+
+/// A jump whose target is still to come.
 #[must_use]
-pub(crate) struct CountDown {
-    counter: Register,
-    step: i32,
-    /// Where the jump past the loop stands, whose target is not known yet.
-    skip: usize,
-    top: usize,
-}
+pub(crate) struct Forward(Code, usize);
 
 pub(crate) struct Assembler {
     wide: bool,
@@ -122,17 +121,33 @@ impl Assembler {
         if self.wide { 64 } else { 32 }
     }
 
-    /// Panics on operands that the instruction does not take, which only a fault in a generator can cause.
+    /// Switches between 256 and 512 bits, and returns the earlier setting. An assembler that began narrow must
+    /// stay so.
+    pub(crate) fn set_wide(&mut self, wide: bool) -> bool {
+        std::mem::replace(&mut self.wide, wide)
+    }
+
     pub(crate) fn instruction(&mut self, op: Op, operands: &[Operand]) {
+        self.push(self.build(op, operands));
+    }
+
+    /// Panics on operands that the instruction does not take, which only a fault in a generator can cause.
+    fn build(&self, op: Op, operands: &[Operand]) -> Instruction {
         use Operand::{Immediate as I, Memory as M, Register as R};
 
-        let (code, first_vector) = if self.wide { (op.1, Register::ZMM0) } else { (op.0, Register::YMM0) };
+        let (code, whole, half) = if self.wide {
+            (op.1, Register::ZMM0, Register::YMM0)
+        } else {
+            (op.0, Register::YMM0, Register::XMM0)
+        };
         let resolve = |&operand: &Operand| match operand {
-            Operand::Vector(Vector(number)) => R(first_vector + number as u32),
+            Operand::Vector(Vector(number)) => R(whole + number as u32),
+            Operand::Half(Vector(number)) => R(half + number as u32),
             other => other,
         };
         let instruction = match operands.iter().map(resolve).collect::<Vec<_>>()[..] {
             [] => Ok(Instruction::with(code)),
+            [R(a)] => Instruction::with1(code, a),
             [M(a)] => Instruction::with1(code, a),
             [R(a), R(b)] => Instruction::with2(code, a, b),
             [R(a), M(b)] => Instruction::with2(code, a, b),
@@ -141,25 +156,44 @@ impl Assembler {
             [R(a), R(b), R(c)] => Instruction::with3(code, a, b, c),
             [R(a), R(b), M(c)] => Instruction::with3(code, a, b, c),
             [R(a), R(b), I(c)] => Instruction::with3(code, a, b, c),
+            [M(a), R(b), I(c)] => Instruction::with3(code, a, b, c),
+            [R(a), R(b), R(c), I(d)] => Instruction::with4(code, a, b, c, d),
+            [R(a), R(b), M(c), I(d)] => Instruction::with4(code, a, b, c, d),
             _ => panic!("no such form of {code:?}"),
         };
-        let encoded = self.encode(instruction.expect("operands fit"), self.bytes.len());
+        instruction.expect("operands fit")
+    }
+
+    fn push(&mut self, instruction: Instruction) {
+        let encoded = self.encode(instruction, self.bytes.len());
         self.bytes.extend(encoded);
     }
 
-    /// Opens a loop that runs while `counter`, which is unsigned, holds at least `step`, and takes that off it.
-    pub(crate) fn begin_count_down(&mut self, counter: Register, step: usize) -> CountDown {
-        emit!(self, Code::Cmp_rm64_imm32, counter, step as i32);
-        let skip = self.bytes.len();
-        self.jump(Code::Jb_rel32_64, skip, skip);
-        CountDown { counter, step: step as i32, skip, top: self.bytes.len() }
+    pub(crate) fn here(&self) -> Label {
+        Label(self.bytes.len())
     }
 
-    pub(crate) fn end_count_down(&mut self, CountDown { counter, step, skip, top }: CountDown) {
-        emit!(self, Code::Sub_rm64_imm32, counter, step);
-        emit!(self, Code::Cmp_rm64_imm32, counter, step);
-        self.jump(Code::Jae_rel32_64, self.bytes.len(), top);
-        self.jump(Code::Jb_rel32_64, skip, self.bytes.len());
+    /// `condition` is a jump with a 32-bit distance, here and in [`Self::jump_forward`].
+    pub(crate) fn jump_back(&mut self, condition: Code, Label(target): Label) {
+        self.jump(condition, self.bytes.len(), target);
+    }
+
+    pub(crate) fn jump_forward(&mut self, condition: Code) -> Forward {
+        let position = self.bytes.len();
+        self.jump(condition, position, position);
+        Forward(condition, position)
+    }
+
+    /// Makes the next instruction the target of a jump.
+    pub(crate) fn land(&mut self, Forward(condition, position): Forward) {
+        self.jump(condition, position, self.bytes.len());
+    }
+
+    /// Fills a vector with a constant. Changes `rax`.
+    pub(crate) fn constant(&mut self, to: Vector, bits: u32) {
+        emit!(self, Code::Mov_r32_imm32, Register::EAX, bits.cast_signed());
+        emit!(self, Code::VEX_Vmovd_xmm_rm32, to.xmm(), Register::EAX);
+        emit!(self, ops::BROADCAST_LOWEST, to, to.xmm());
     }
 
     /// Adds `bytes` to a pointer.

@@ -1,0 +1,32 @@
+//! Embedding tables: pooled look-up, and a backward pass with the optimizer fused into it.
+//!
+//! [`Tables`] owns its memory. [`Batch`], [`look_up`] and [`update`] do the same work on memory that the caller
+//! owns. Every call checks all its input before it changes anything. `docs/embeddings.md` has the numerics.
+
+#![forbid(unsafe_code)]
+
+mod bags;
+mod batch;
+mod by_row;
+mod error;
+pub mod file;
+mod gradient;
+mod look_up;
+mod optimizer;
+mod repeats;
+mod share;
+mod table;
+mod tables;
+mod update;
+
+pub use bags::{Bags, Integers};
+pub use batch::Batch;
+pub use error::Error;
+pub use look_up::look_up;
+pub use optimizer::{Duplicates, Optimizer};
+pub use table::{Table, TableSpec};
+pub use tables::Tables;
+pub use update::update;
+
+/// Bytes of rows below which a call is over before another thread has woken.
+const PARALLEL_BYTES: usize = 1 << 20;

@@ -1,0 +1,189 @@
+//! Named tensors in a safetensors file, with a seal that says what the file is and proves that it is whole.
+//!
+//! The seal is JSON under the metadata key `halfstep`. Tensors go between the file and their own memory directly.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use halfstep_kernels::memory::{self, Buffer, MemoryError};
+pub use safetensors::Dtype;
+use safetensors::tensor::{Metadata, TensorInfo};
+use serde::{Deserialize, Serialize};
+
+use crate::{WriteError, atomic};
+
+const _: () = assert!(cfg!(target_endian = "little"), "safetensors holds little-endian values");
+
+const KEY: &str = "halfstep";
+/// The limit that safetensors itself sets.
+const LONGEST_HEADER: u64 = 100_000_000;
+
+/// What a file holds, and the version of that layout.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Kind {
+    pub name: &'static str,
+    pub version: u32,
+}
+
+/// A tensor in row-major order.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Tensor<Bytes> {
+    pub name: String,
+    pub dtype: Dtype,
+    pub shape: Vec<usize>,
+    pub bytes: Bytes,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Seal {
+    kind: String,
+    format_version: u32,
+    /// CRC-32 of `details`, and of each tensor's name, type, shape and bytes, in the order of their names.
+    checksum: u32,
+    details: String,
+}
+
+/// A file could not be loaded. The message names it.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot load {}: {cause}", path.display())]
+pub struct LoadError {
+    path: PathBuf,
+    cause: Cause,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Cause {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("it {0}")]
+    Memory(#[from] MemoryError),
+    #[error("{0}")]
+    Content(String),
+}
+
+impl LoadError {
+    /// For a file that is whole, but whose content makes no sense to its reader.
+    pub fn content(path: &Path, reason: impl ToString) -> Self {
+        Self { path: path.to_owned(), cause: Cause::Content(reason.to_string()) }
+    }
+
+    /// The class of failure, if the system failed to read the file.
+    pub fn io_kind(&self) -> Option<io::ErrorKind> {
+        if let Cause::Io(error) = &self.cause { Some(error.kind()) } else { None }
+    }
+}
+
+/// Writes beside `path` and renames into place. The same content gives the same bytes.
+pub fn save(
+    path: &Path,
+    kind: Kind,
+    details: String,
+    mut tensors: Vec<Tensor<&[u8]>>,
+) -> Result<(), WriteError> {
+    let checksum = checksum(&details, &mut tensors);
+    let seal = Seal { kind: kind.name.to_owned(), format_version: kind.version, checksum, details };
+    // The widest types first keeps every tensor aligned.
+    tensors.sort_by_key(|tensor| std::cmp::Reverse(tensor.dtype.bitsize()));
+    let mut end = 0;
+    let places = tensors.iter().map(|Tensor { name, dtype, shape, bytes }| {
+        end += bytes.len();
+        (
+            name.clone(),
+            TensorInfo { dtype: *dtype, shape: shape.clone(), data_offsets: (end - bytes.len(), end) },
+        )
+    });
+    let places = places.collect();
+    let written = atomic::write(path, |file| {
+        let metadata = Metadata::new(Some([(KEY.to_owned(), serde_json::to_string(&seal)?)].into()), places);
+        let mut header = serde_json::to_vec(&metadata.map_err(io::Error::other)?)?;
+        header.resize(header.len().next_multiple_of(8), b' ');
+        file.write_all(&(header.len() as u64).to_le_bytes())?;
+        file.write_all(&header)?;
+        tensors.iter().try_for_each(|tensor| file.write_all(tensor.bytes))
+    });
+    written.map_err(|cause| WriteError { path: path.to_owned(), cause })
+}
+
+/// The details and the tensors of a file that [`save`] wrote with the same `kind`.
+pub fn load(path: &Path, kind: Kind) -> Result<(String, Vec<Tensor<Buffer<u8>>>), LoadError> {
+    read(path, kind).map_err(|cause| LoadError { path: path.to_owned(), cause })
+}
+
+fn read(path: &Path, kind: Kind) -> Result<(String, Vec<Tensor<Buffer<u8>>>), Cause> {
+    let mut file = File::open(path)?;
+    let metadata = read_header(&mut file)?;
+    let seal = read_seal(&metadata, kind).map_err(Cause::Content)?;
+    memory::require(metadata.data_len() as u128)?;
+    let mut places: Vec<_> = metadata.tensors().into_iter().collect();
+    places.sort_by_key(|(_, info)| info.data_offsets);
+    let mut tensors = Vec::new();
+    for (name, info) in places {
+        let mut bytes = Buffer::zeros(info.data_offsets.1 - info.data_offsets.0, 1)?;
+        file.read_exact(&mut bytes)?;
+        tensors.push(Tensor { name, dtype: info.dtype, shape: info.shape.clone(), bytes });
+    }
+    if checksum(&seal.details, &mut tensors) != seal.checksum {
+        return Err(Cause::Content("it is damaged or was altered: its checksum does not match".to_owned()));
+    }
+    Ok((seal.details, tensors))
+}
+
+fn read_header(file: &mut File) -> Result<Metadata, Cause> {
+    let (size, mut length) = (file.metadata()?.len(), [0; 8]);
+    if size >= 8 {
+        file.read_exact(&mut length)?;
+    }
+    let length = u64::from_le_bytes(length);
+    if size < 8 || length > (size - 8).min(LONGEST_HEADER) {
+        return Err(Cause::Content("it is not a safetensors file, or ends within its header".to_owned()));
+    }
+    let mut header = vec![0; length as usize];
+    file.read_exact(&mut header)?;
+    let metadata: Metadata = serde_json::from_slice(&header)
+        .map_err(|error| Cause::Content(format!("its safetensors header is damaged: {error}")))?;
+    let (declared, found) = (metadata.data_len() as u64, size - 8 - length);
+    if declared != found {
+        return Err(Cause::Content(format!("it declares {declared} bytes of tensors, but has {found}")));
+    }
+    Ok(metadata)
+}
+
+fn read_seal(metadata: &Metadata, kind: Kind) -> Result<Seal, String> {
+    /// What every version's seal has.
+    #[derive(Deserialize)]
+    struct Label {
+        kind: String,
+        format_version: u32,
+    }
+    let text = metadata.metadata().as_ref().and_then(|entries| entries.get(KEY));
+    let text = text.ok_or("it is a safetensors file, but halfstep did not write it")?;
+    let damaged = |error| format!("its metadata is damaged: {error}");
+    let Label { kind: found, format_version } = serde_json::from_str(text).map_err(damaged)?;
+    if found != kind.name {
+        return Err(format!("it holds {found:?}, not {:?}", kind.name));
+    }
+    if format_version != kind.version {
+        return Err(format!(
+            "it has format version {format_version}, and this halfstep reads version {}",
+            kind.version
+        ));
+    }
+    serde_json::from_str(text).map_err(damaged)
+}
+
+/// Leaves `tensors` in the order of their names.
+fn checksum(details: &str, tensors: &mut [Tensor<impl std::ops::Deref<Target = [u8]>>]) -> u32 {
+    tensors.sort_by(|a, b| a.name.cmp(&b.name));
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(details.as_bytes());
+    for Tensor { name, dtype, shape, bytes } in tensors {
+        hasher.update(name.as_bytes());
+        hasher.update(dtype.to_string().as_bytes());
+        shape.iter().for_each(|&len| hasher.update(&(len as u64).to_le_bytes()));
+        hasher.update(bytes);
+    }
+    hasher.finalize()
+}

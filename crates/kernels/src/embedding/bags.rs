@@ -1,0 +1,63 @@
+//! Bags of rows, in the one form that the kernels take.
+
+use std::ops::Range;
+
+use crate::Cpu;
+
+/// Bag `i` holds the entries from `bounds[i]` up to `bounds[i + 1]`. Entries outside all bags are only prefetched.
+#[derive(Clone, Copy, Debug)]
+pub struct BagSlice<'a> {
+    /// The row of each entry.
+    pub rows: &'a [u32],
+    /// One more than there are bags.
+    pub bounds: &'a [u32],
+}
+
+impl<'a> BagSlice<'a> {
+    /// The number of bags.
+    pub fn count(self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    /// Some of the bags.
+    pub fn part(self, bags: Range<usize>) -> Self {
+        Self { bounds: &self.bounds[bags.start..=bags.end], ..self }
+    }
+
+    /// The entries of each bag.
+    pub fn entries(self) -> impl Iterator<Item = Range<usize>> + 'a {
+        self.bounds.windows(2).map(|ends| ends[0] as usize..ends[1] as usize)
+    }
+
+    /// Panics unless every bag lies within `rows`, and names only rows below `limit`. Generated code relies on it.
+    pub(super) fn assert_within(self, cpu: Cpu, limit: usize) {
+        let rows = &self.rows[self.bounds[0] as usize..self.bounds[self.count()] as usize];
+        let (descends, highest) = cpu.vectorized(
+            #[inline(always)]
+            || {
+                let descends =
+                    self.bounds.iter().zip(&self.bounds[1..]).fold(false, |any, (a, b)| any | (a > b));
+                (descends, rows.iter().fold(0, |highest, &row| row.max(highest)))
+            },
+        );
+        assert!(!descends && (rows.is_empty() || (highest as usize) < limit), "bags outside the table");
+    }
+
+    pub(super) fn raw(self) -> RawBags {
+        RawBags {
+            rows: self.rows.as_ptr(),
+            last_entry: self.rows.len().saturating_sub(1),
+            first_bound: self.bounds.as_ptr(),
+            last_bound: &self.bounds[self.count()],
+        }
+    }
+}
+
+/// [`BagSlice`] as generated code reads it. It comes first in every kernel's arguments.
+#[repr(C)]
+pub(super) struct RawBags {
+    pub(super) rows: *const u32,
+    pub(super) last_entry: usize,
+    pub(super) first_bound: *const u32,
+    pub(super) last_bound: *const u32,
+}

@@ -1,0 +1,109 @@
+//! How an updated value returns to 16 bits, and where the random bits for that come from.
+//!
+//! Generated code does the same operations as the functions here.
+
+use crate::Cpu;
+use crate::precision::{from_f16, to_bf16, to_f16};
+
+pub(super) const LARGEST_F16: f32 = 65_504.0;
+pub(super) const LARGEST_BF16: f32 = f32::from_bits(0x7f7f_0000);
+pub(super) const EXPONENT: u32 = 0x7f80_0000;
+/// 2⁻¹⁴, below which the spacing of fp16 no longer shrinks.
+pub(super) const SMALLEST_NORMAL_F16: u32 = 113 << 23;
+/// The bits of an `f32` that fp16 lacks.
+pub(super) const DROPPED_BY_F16: u32 = 13;
+
+/// How a 16-bit table stores a value that it cannot hold exactly. All three stop at the largest finite value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Rounding {
+    /// Up or down at random, so that the expected result is the value itself.
+    #[default]
+    Stochastic,
+    /// To the nearest, ties to even. Updates below half a unit in the last place are lost.
+    Nearest,
+    /// Towards zero, as FBGEMM does. Small updates then shrink the weights.
+    Truncate,
+}
+
+impl Rounding {
+    #[inline(always)]
+    pub(super) fn to_f16(self, value: f32, random: u32) -> u16 {
+        if value.is_nan() {
+            return 0x7e00;
+        }
+        let mut size = value.abs().min(LARGEST_F16);
+        if self == Self::Stochastic {
+            // `power` has the spacing of the result in its bit 13, for subnormals too. So this adds a random
+            // fraction of that spacing.
+            let power = (size.to_bits() & EXPONENT).max(SMALLEST_NORMAL_F16);
+            size = (size - f32::from_bits(power)) + f32::from_bits(power | random >> (32 - DROPPED_BY_F16));
+        }
+        let nearest = to_f16(size.min(LARGEST_F16));
+        let overshoots = self != Self::Nearest && from_f16(nearest) > size;
+        (nearest - u16::from(overshoots)) | (value.to_bits() >> 16 & 0x8000) as u16
+    }
+
+    #[inline(always)]
+    pub(super) fn to_bf16(self, value: f32, random: u32) -> u16 {
+        let value = value.clamp(-LARGEST_BF16, LARGEST_BF16);
+        match self {
+            Self::Stochastic => (value.to_bits().wrapping_add(random >> 16) >> 16) as u16,
+            Self::Nearest => to_bf16(value),
+            Self::Truncate => (value.to_bits() >> 16) as u16,
+        }
+    }
+}
+
+/// Decides the random bits of one table in one step.
+///
+/// Each entry of a batch gets a seed that is a hash of the key, its row and its place. A column's bits are the top
+/// of that seed times the column's own odd multiplier, so a whole vector of them costs one multiplication.
+#[derive(Clone, Copy, Debug)]
+pub struct RandomKey(u64);
+
+impl RandomKey {
+    /// The key for the `table`-th table.
+    pub fn new(seed: u64, step: u64, table: u64) -> Self {
+        Self([seed, step, table].into_iter().fold(0, |key, word| mix64(key ^ word)))
+    }
+
+    /// The seeds of entries whose rows count from `first_row`. `place` gives an entry's place in its batch.
+    #[inline(always)]
+    pub fn seeds(self, cpu: Cpu, first_row: u32, rows: &[u32], place: impl Fn(usize) -> u32) -> Vec<u32> {
+        let (low, high) = (self.0 as u32, (self.0 >> 32) as u32);
+        let mut seeds = vec![0; rows.len()];
+        cpu.vectorized(
+            #[inline(always)]
+            || {
+                for (entry, (seed, row)) in seeds.iter_mut().zip(rows).enumerate() {
+                    let of_row = mix32(row.wrapping_add(first_row) ^ low);
+                    *seed = mix32((of_row ^ high).wrapping_add(place(entry).wrapping_mul(0x9e37_79b9)));
+                }
+            },
+        );
+        seeds
+    }
+}
+
+/// The multipliers of `dim` columns, and of the rest of their last vector.
+pub(super) fn column_multipliers(dim: usize) -> Vec<u32> {
+    (0..dim.next_multiple_of(16) as u64).map(|column| mix64(column) as u32 | 1).collect()
+}
+
+/// One step of SplitMix64.
+fn mix64(word: u64) -> u64 {
+    let word = word.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    let word = (word ^ word >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let word = (word ^ word >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    word ^ word >> 31
+}
+
+/// The final mix of MurmurHash3.
+#[inline(always)]
+fn mix32(word: u32) -> u32 {
+    let word = (word ^ word >> 16).wrapping_mul(0x85eb_ca6b);
+    let word = (word ^ word >> 13).wrapping_mul(0xc2b2_ae35);
+    word ^ word >> 16
+}

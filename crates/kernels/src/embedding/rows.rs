@@ -1,0 +1,178 @@
+//! Borrowed rows of a table, in any of its formats.
+
+use std::fmt;
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+
+use super::Rounding;
+use crate::precision::{from_bf16, from_f16};
+
+/// The most values in a row.
+pub const LARGEST_DIM: usize = 1 << 24;
+
+/// How the values of a table are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Format {
+    /// IEEE single precision.
+    F32,
+    /// IEEE half precision.
+    F16,
+    /// bfloat16.
+    Bf16,
+}
+
+impl Format {
+    /// Bytes in one value.
+    pub fn bytes(self) -> usize {
+        if self == Self::F32 { 4 } else { 2 }
+    }
+
+    /// The values of a row that is stored in this format.
+    pub(super) fn widen(self, row: &[u8], values: &mut [f32]) {
+        let halves = values.iter_mut().zip(cast_slice::<u8, u16>(row));
+        match self {
+            Self::F16 => halves.for_each(|(value, &bits)| *value = from_f16(bits)),
+            Self::Bf16 => halves.for_each(|(value, &bits)| *value = from_bf16(bits)),
+            Self::F32 => values.copy_from_slice(cast_slice(row)),
+        }
+    }
+
+    /// Stores `values` as a row in this format. `random` gives the random bits of a column.
+    pub(super) fn narrow(
+        self,
+        values: &[f32],
+        row: &mut [u8],
+        rounding: Rounding,
+        random: impl Fn(usize) -> u32,
+    ) {
+        let halves = cast_slice_mut::<u8, u16>(row).iter_mut().zip(values).enumerate();
+        match self {
+            Self::F16 => halves.for_each(|(j, (bits, &value))| *bits = rounding.to_f16(value, random(j))),
+            Self::Bf16 => halves.for_each(|(j, (bits, &value))| *bits = rounding.to_bf16(value, random(j))),
+            Self::F32 => row.copy_from_slice(cast_slice(values)),
+        }
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::F32 => "f32",
+            Self::F16 => "f16",
+            Self::Bf16 => "bf16",
+        })
+    }
+}
+
+/// Memory cannot be seen as the rows of a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum RowsError {
+    #[error("a row must have from 1 to {LARGEST_DIM} values, not {0}")]
+    Dim(usize),
+    #[error("{bytes} bytes are not whole, aligned rows of {dim} values in {format}")]
+    Size { bytes: usize, dim: usize, format: Format },
+    #[error("a table can have at most 4294967295 rows, not {0}")]
+    TooMany(usize),
+}
+
+/// Rows that lie one after another.
+#[derive(Clone, Copy, Debug)]
+pub struct Rows<'a> {
+    pub(super) bytes: &'a [u8],
+    format: Format,
+    dim: usize,
+}
+
+/// [`Rows`] that can be changed.
+#[derive(Debug)]
+pub struct RowsMut<'a> {
+    pub(super) bytes: &'a mut [u8],
+    format: Format,
+    dim: usize,
+}
+
+impl<'a> Rows<'a> {
+    /// Views `values`, such as `f32`, `u16` or `half::f16`, as rows of `dim` values in `format`.
+    pub fn new<T: Pod>(values: &'a [T], format: Format, dim: usize) -> Result<Self, RowsError> {
+        // An empty slice may have any address.
+        let bytes: &[u8] = if values.is_empty() { cast_slice::<f32, u8>(&[]) } else { cast_slice(values) };
+        if !(1..=LARGEST_DIM).contains(&dim) {
+            return Err(RowsError::Dim(dim));
+        }
+        if !bytes.len().is_multiple_of(dim * format.bytes())
+            || !bytes.as_ptr().addr().is_multiple_of(format.bytes())
+        {
+            return Err(RowsError::Size { bytes: bytes.len(), dim, format });
+        }
+        let rows = Self { bytes, format, dim };
+        u32::try_from(rows.count()).map(|_| rows).map_err(|_| RowsError::TooMany(rows.count()))
+    }
+
+    /// The number of rows.
+    pub fn count(self) -> usize {
+        self.bytes.len() / self.row_bytes()
+    }
+
+    /// Values in a row.
+    pub fn dim(self) -> usize {
+        self.dim
+    }
+
+    /// How the values are stored.
+    pub fn format(self) -> Format {
+        self.format
+    }
+
+    /// All rows as they are stored.
+    pub fn bytes(self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// The values of a row, if it exists.
+    pub fn row(self, row: usize) -> Option<Vec<f32>> {
+        let mut values = vec![0.0; self.dim];
+        self.format.widen(self.bytes.chunks_exact(self.row_bytes()).nth(row)?, &mut values);
+        Some(values)
+    }
+
+    pub(super) fn row_bytes(self) -> usize {
+        self.dim * self.format.bytes()
+    }
+}
+
+impl<'a> RowsMut<'a> {
+    /// As [`Rows::new`].
+    pub fn new<T: Pod>(values: &'a mut [T], format: Format, dim: usize) -> Result<Self, RowsError> {
+        Rows::new(values, format, dim)?;
+        Ok(Self { bytes: cast_slice_mut(values), format, dim })
+    }
+
+    /// The same rows, for reading.
+    pub fn view(&self) -> Rows<'_> {
+        Rows { bytes: self.bytes, format: self.format, dim: self.dim }
+    }
+
+    /// The same rows for a shorter time.
+    pub fn reborrow(&mut self) -> RowsMut<'_> {
+        RowsMut { bytes: self.bytes, ..*self }
+    }
+
+    /// Sets every entry to the nearest that the format has to `value(row, column)`.
+    pub fn fill_with(&mut self, mut value: impl FnMut(usize, usize) -> f32) {
+        let (mut values, row_bytes) = (vec![0.0; self.dim], self.view().row_bytes());
+        for (index, row) in self.bytes.chunks_exact_mut(row_bytes).enumerate() {
+            values.iter_mut().enumerate().for_each(|(column, entry)| *entry = value(index, column));
+            self.format.narrow(&values, row, Rounding::Nearest, |_| 0);
+        }
+    }
+
+    pub(super) fn split_at(self, row: usize) -> (Self, Self) {
+        let (row_bytes, Self { bytes, format, dim }) = (self.view().row_bytes(), self);
+        let (first, second) = bytes.split_at_mut(row * row_bytes);
+        (Self { bytes: first, format, dim }, Self { bytes: second, format, dim })
+    }
+}

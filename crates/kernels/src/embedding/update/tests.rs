@@ -1,0 +1,102 @@
+//! Every generated update against its portable twin.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::*;
+use crate::embedding::RandomKey;
+use crate::embedding::testing::*;
+
+const RULES: [Rule; 4] = [Rule::Sgd, Rule::Adagrad, Rule::RowwiseAdagrad, Rule::RowwiseAdam];
+const ROUNDINGS: [Rounding; 3] = [Rounding::Stochastic, Rounding::Nearest, Rounding::Truncate];
+
+fn step(rule: Rule, rounding: Rounding) -> Step {
+    let (betas, decay) = ((0.9, 0.99), Decay::L2);
+    Step { rule, rounding, lr: 0.03, eps: 1e-6, betas, decay, weight_decay: 0.0, number: 2, prefetch: None }
+}
+
+/// The table and both states after `step`.
+fn updated(cpu: Cpu, format: Format, dim: usize, step: &Step) -> [Vec<u8>; 3] {
+    let (row_len, value_len) = step.rule.state_lens(ROWS, dim);
+    let [mut row_state, mut value_state] =
+        [row_len, value_len].map(|len| Guarded::new(cast_slice(&vec![1e-9f32; len])));
+    let mut table = Guarded::table(format, dim);
+    let gradient = Guarded::new(cast_slice(&noise(BAGS.count() * (dim + 1), 3)));
+    let gradient = MatRef::new(cast_slice(&gradient), BAGS.count(), dim + 1, Order::RowMajor).part(.., 1..);
+
+    let rows = RowsMut::new(&mut table, format, dim).unwrap();
+    let trainable = Trainable {
+        rows,
+        row_state: cast_slice_mut(&mut row_state),
+        value_state: cast_slice_mut(&mut value_state),
+    };
+    let mut updater = RowUpdater::new(cpu, trainable, step);
+    assert_eq!(updater.code.is_some(), cpu != Cpu::PORTABLE);
+    updater.apply(BAGS, &RandomKey::new(1, 2, 3).seeds(cpu, 0, BAGS.rows, |entry| entry as u32), gradient);
+    [table.to_vec(), row_state.to_vec(), value_state.to_vec()]
+}
+
+fn assert_all_agree(format: Format, dim: usize, step: &Step) {
+    let twin = updated(Cpu::PORTABLE, format, dim, step);
+    assert_ne!(twin[0], *Guarded::table(format, dim));
+    for cpu in Cpu::variants() {
+        assert!(updated(cpu, format, dim, step) == twin, "{format} x {dim}, {step:?}, {cpu:?}");
+    }
+}
+
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "no code is generated for this architecture")]
+fn every_kernel_gives_the_bits_of_its_twin() {
+    for (dim, format) in dims().flat_map(|dim| FORMATS.map(|format| (dim, format))) {
+        for (rule, rounding) in RULES.into_iter().flat_map(|rule| ROUNDINGS.map(|rounding| (rule, rounding)))
+        {
+            for (decay, weight_decay) in [(Decay::L2, 0.0), (Decay::L2, 0.1), (Decay::Decoupled, 0.1)] {
+                let prefetch = [None, Some(0), Some(2)][dim % 3];
+                assert_all_agree(
+                    format,
+                    dim,
+                    &Step { decay, weight_decay, prefetch, ..step(rule, rounding) },
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn the_largest_rates_saturate_alike() {
+    for (format, rounding) in
+        FORMATS[1..].iter().flat_map(|&format| ROUNDINGS.map(|rounding| (format, rounding)))
+    {
+        for (rule, lr) in RULES.into_iter().flat_map(|rule| [(rule, f32::MAX), (rule, -1e5)]) {
+            let step = Step { lr, ..step(rule, rounding) };
+            assert_all_agree(format, 21, &step);
+            let table: Vec<u16> = bytemuck::pod_collect_to_vec(&updated(Cpu::PORTABLE, format, 21, &step)[0]);
+            let rows = crate::embedding::Rows::new(&table, format, 21).unwrap();
+            assert!(
+                (0..ROWS).flat_map(|row| rows.row(row).unwrap()).all(f32::is_finite),
+                "{format} {step:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn many_threads_generate_and_call_kernels_at_once() {
+    let (cpu, step) =
+        (Cpu::select(None).unwrap(), Step { prefetch: Some(7), ..step(RULES[2], ROUNDINGS[0]) });
+    let start = std::sync::Barrier::new(16);
+    std::thread::scope(|scope| {
+        for thread in 0..16 {
+            let start = &start;
+            scope.spawn(move || {
+                start.wait();
+                // Pairs of threads ask for the same new kernels, while the others run theirs.
+                for dim in (0..60).map(|turn| 40 + (turn + thread / 2 * 7) % 60) {
+                    assert!(
+                        updated(cpu, Format::F16, dim, &step)
+                            == updated(Cpu::PORTABLE, Format::F16, dim, &step)
+                    );
+                }
+            });
+        }
+    });
+}

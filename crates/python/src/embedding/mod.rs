@@ -1,0 +1,10 @@
+//! Embedding tables. Their memory crosses as arrays of bytes, since NumPy has no bfloat16.
+
+mod batch;
+mod borrow;
+mod settings;
+mod storage;
+
+pub(crate) use batch::Batch;
+pub(crate) use settings::Optimizer;
+pub(crate) use storage::{load_tables, new_tables, save_tables};
