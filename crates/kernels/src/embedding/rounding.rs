@@ -7,7 +7,7 @@ use crate::precision::{from_f16, to_bf16, to_f16};
 
 pub(super) const LARGEST_F16: f32 = 65_504.0;
 pub(super) const LARGEST_BF16: f32 = f32::from_bits(0x7f7f_0000);
-pub(super) const EXPONENT: u32 = 0x7f80_0000;
+pub(super) const SIGN_AND_EXPONENT: u32 = 0xff80_0000;
 /// 2⁻¹⁴, below which the spacing of fp16 no longer shrinks.
 pub(super) const SMALLEST_NORMAL_F16: u32 = 113 << 23;
 /// The bits of an `f32` that fp16 lacks.
@@ -33,16 +33,16 @@ impl Rounding {
         if value.is_nan() {
             return 0x7e00;
         }
-        let mut size = value.abs().min(LARGEST_F16);
+        let mut value = value.clamp(-LARGEST_F16, LARGEST_F16);
         if self == Self::Stochastic {
-            // `power` has the spacing of the result in its bit 13, for subnormals too. So this adds a random
-            // fraction of that spacing.
-            let power = (size.to_bits() & EXPONENT).max(SMALLEST_NORMAL_F16);
-            size = (size - f32::from_bits(power)) + f32::from_bits(power | random >> (32 - DROPPED_BY_F16));
+            // Bit 13 of `power` is worth the spacing of the result, for subnormals too. So this moves the value
+            // away from zero by a random fraction of that spacing.
+            let power = f32::from_bits(value.to_bits() & SIGN_AND_EXPONENT);
+            let power = power.abs().max(f32::from_bits(SMALLEST_NORMAL_F16)).copysign(value);
+            value = (value - power) + f32::from_bits(power.to_bits() | random >> (32 - DROPPED_BY_F16));
         }
-        let nearest = to_f16(size.min(LARGEST_F16));
-        let overshoots = self != Self::Nearest && from_f16(nearest) > size;
-        (nearest - u16::from(overshoots)) | (value.to_bits() >> 16 & 0x8000) as u16
+        let nearest = to_f16(value.clamp(-LARGEST_F16, LARGEST_F16));
+        nearest - u16::from(self != Self::Nearest && from_f16(nearest).abs() > value.abs())
     }
 
     #[inline(always)]

@@ -119,11 +119,20 @@ struct Update {
     /// `None` for an `f32` table.
     rounding: Option<Rounding>,
     decay: Option<Decay>,
+    /// Whether a step could overflow `f32`. If not, rounding an `f16` towards zero saturates by itself.
+    may_overflow: bool,
 }
 
 impl fmt::Display for Update {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "update-{}-{}-{:?}", self.isa, self.layout, self.rule)?;
+        write!(
+            f,
+            "update-{}-{}-{:?}{}",
+            self.isa,
+            self.layout,
+            self.rule,
+            if self.may_overflow { "-clamped" } else { "" }
+        )?;
         self.rounding.iter().try_for_each(|rounding| write!(f, "-{rounding:?}"))?;
         self.decay.iter().try_for_each(|decay| write!(f, "-{decay:?}"))
     }
@@ -223,6 +232,8 @@ impl<'a> RowUpdater<'a> {
             rule: step.rule,
             rounding: (rows.format() != Format::F32).then_some(step.rounding),
             decay: (step.weight_decay != 0.0).then_some(step.decay),
+            // Callers bound the gradient, and only Adam can make the direction much larger than that.
+            may_overflow: step.lr.abs() > 1e6 || step.weight_decay > 1.0 || step.rule == Rule::RowwiseAdam,
         };
         let (constants, multipliers) = (Constants::new(step, rows.dim()), column_multipliers(rows.dim()));
         Self { cpu, table, update, constants, multipliers, code: CACHE.get(update) }

@@ -196,6 +196,26 @@ impl Assembler {
         emit!(self, ops::BROADCAST_LOWEST, to, to.xmm());
     }
 
+    /// Gives each `f32` at least the size of the positive `least`, and keeps its sign. Changes `spare`.
+    pub(crate) fn raise_size_to(&mut self, values: Vector, least: Vector, spare: Vector) {
+        if self.wide {
+            const LARGER_SIZE_WITH_FIRST_SIGN: i32 = 0b0011;
+            let range = Code::EVEX_Vrangeps_zmm_k1z_zmm_zmmm512b32_imm8_sae;
+            return emit!(self, range, values, values, least, LARGER_SIZE_WITH_FIRST_SIGN);
+        }
+        // Doubling and halving the bits drops the sign.
+        emit!(self, ops::ADD_I32, spare, values, values);
+        emit!(self, ops::SHIFT_RIGHT_32, spare, spare, 1);
+        emit!(self, ops::XOR, values, values, spare);
+        emit!(self, ops::MAX_I32, spare, spare, least);
+        emit!(self, ops::OR, values, values, spare);
+    }
+
+    /// Vector registers.
+    pub(crate) fn registers(&self) -> usize {
+        if self.wide { 32 } else { 16 }
+    }
+
     /// Adds `bytes` to a pointer.
     pub(crate) fn advance(&mut self, pointer: Register, bytes: usize) {
         emit!(self, Code::Add_rm64_imm32, pointer, bytes as i32);

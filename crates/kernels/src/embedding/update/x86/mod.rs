@@ -33,6 +33,9 @@ const DECAY: Vector = Vector(7);
 const OF_RULE: [Vector; 2] = [Vector(8), Vector(9)];
 const OF_ROUNDING: [Vector; 4] = [Vector(10), Vector(11), Vector(12), Vector(13)];
 
+/// The first register that nothing above needs.
+const FIRST_FREE: usize = 14;
+
 const MOST_UNROLLED: usize = 16;
 
 macro_rules! constant {
@@ -80,6 +83,12 @@ impl Generator {
         let square_is_of_row = decay == Some(Decay::L2);
         if rule.has_row_state() && !square_is_of_row {
             self.mean_square();
+        }
+        if self.held_gradient(0).is_some() {
+            self.across_row(|this, columns| {
+                let held = this.held_gradient(columns.first).expect("all or none are held");
+                this.asm.load_some(ops::LOAD, held, columns.of(GRADIENT, 4), (columns.count, 4), SPARE[0]);
+            });
         }
         let entries = self.asm.repeat_from_here(if_empty);
         if layout.distance > 0 {
@@ -173,6 +182,15 @@ impl Generator {
         }
     }
 
+    /// The register that holds the gradient from `column` on for a whole bag, where that is the direction and fits.
+    fn held_gradient(&self, column: usize) -> Option<Vector> {
+        let (Update { layout, rule, decay, rounding, .. }, lanes) = (self.update, self.asm.lanes());
+        let first = if rounding.is_some() { FIRST_FREE } else { OF_RULE[0].0 };
+        let fits = layout.dim.div_ceil(lanes) <= MOST_UNROLLED.min(self.asm.registers() - first);
+        (fits && !rule.has_value_state() && decay != Some(Decay::L2))
+            .then_some(Vector(first + column / lanes))
+    }
+
     fn load_weights(&mut self, columns: Columns) {
         let layout = self.update.layout;
         self.asm.load_values(layout, W, columns.of(VALUES, layout.format.bytes()), columns.count, SPARE[0]);
@@ -245,7 +263,10 @@ impl Generator {
 
     fn update_values(&mut self, columns: Columns) {
         self.load_weights(columns);
-        self.load_gradient(columns);
+        let direction = self.held_gradient(columns.first).unwrap_or_else(|| {
+            self.load_gradient(columns);
+            G
+        });
         if self.update.rule.has_value_state() {
             self.direction(columns);
         }
@@ -253,9 +274,9 @@ impl Generator {
             emit!(self.asm, ops::MULTIPLY_F32, W, W, DECAY);
         }
         if self.update.rounding.is_some() {
-            emit!(self.asm, ops::FMA_F32, W, COEFFICIENT, G);
+            emit!(self.asm, ops::FMA_F32, W, COEFFICIENT, direction);
         } else {
-            emit!(self.asm, ops::MULTIPLY_F32, G, COEFFICIENT, G);
+            emit!(self.asm, ops::MULTIPLY_F32, G, COEFFICIENT, direction);
             emit!(self.asm, ops::ADD_F32, W, W, G);
         }
         self.round_and_store(columns);

@@ -1,7 +1,9 @@
 //! Rounds updated values and stores them, with the operations of [`Rounding`]'s own functions.
 
 use super::{Columns, G, Generator, MULTIPLIERS, OF_ROUNDING, SEED, SPARE, W};
-use crate::embedding::rounding::{DROPPED_BY_F16, EXPONENT, LARGEST_BF16, LARGEST_F16, SMALLEST_NORMAL_F16};
+use crate::embedding::rounding::{
+    DROPPED_BY_F16, LARGEST_BF16, LARGEST_F16, SIGN_AND_EXPONENT, SMALLEST_NORMAL_F16,
+};
 use crate::embedding::x86::VALUES;
 use crate::embedding::{Format, Rounding};
 use crate::jit::x86::{emit, ops};
@@ -14,10 +16,9 @@ impl Generator {
     pub(super) fn load_rounding_constants(&mut self) {
         let constants = match (self.update.layout.format, self.update.rounding) {
             (Format::F32, _) => return,
-            (Format::F16, Some(Rounding::Stochastic)) => {
-                [LARGEST_F16.to_bits(), u32::MAX >> 1, EXPONENT, SMALLEST_NORMAL_F16]
+            (Format::F16, _) => {
+                [LARGEST_F16.to_bits(), (-LARGEST_F16).to_bits(), SIGN_AND_EXPONENT, SMALLEST_NORMAL_F16]
             }
-            (Format::F16, _) => [LARGEST_F16.to_bits(), (-LARGEST_F16).to_bits(), 0, 0],
             (Format::Bf16, _) => [LARGEST_BF16.to_bits(), (-LARGEST_BF16).to_bits(), 1, 0x7fff],
         };
         OF_ROUNDING.into_iter().zip(constants).for_each(|(vector, bits)| self.asm.constant(vector, bits));
@@ -35,20 +36,17 @@ impl Generator {
     }
 
     fn round_to_f16(&mut self, rounding: Rounding, columns: Columns) {
+        if rounding == Rounding::Nearest || self.update.may_overflow {
+            self.saturate();
+        }
         if rounding == Rounding::Stochastic {
-            let ([largest, magnitude, exponent, smallest_normal], [size, power]) = (OF_ROUNDING, SPARE);
-            emit!(self.asm, ops::AND, size, W, magnitude);
-            emit!(self.asm, ops::XOR, W, W, size);
-            emit!(self.asm, ops::MIN_F32, size, largest, size);
-            emit!(self.asm, ops::AND, power, size, exponent);
-            emit!(self.asm, ops::MAX_I32, power, power, smallest_normal);
-            emit!(self.asm, ops::SUBTRACT_F32, size, size, power);
+            let ([_, _, sign_and_exponent, smallest_normal], [power, spare]) = (OF_ROUNDING, SPARE);
+            emit!(self.asm, ops::AND, power, W, sign_and_exponent);
+            self.asm.raise_size_to(power, smallest_normal, spare);
+            emit!(self.asm, ops::SUBTRACT_F32, W, W, power);
             self.random_bits(DROPPED_BY_F16, columns);
             emit!(self.asm, ops::OR, power, power, G);
-            emit!(self.asm, ops::ADD_F32, size, size, power);
-            emit!(self.asm, ops::OR, W, W, size);
-        } else {
-            self.saturate();
+            emit!(self.asm, ops::ADD_F32, W, W, power);
         }
         emit!(
             self.asm,
