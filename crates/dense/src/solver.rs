@@ -168,7 +168,7 @@ struct Prepared<'a> {
 impl<'a> Prepared<'a> {
     fn new(options: &Solver, a: Matrix<'a>) -> Result<Self, Error> {
         let machine = sized(options.machine()?, a.rows(), 0);
-        let equilibration = machine.team.enter(|| Equilibration::new(&machine, MatRef::from(&a)))?;
+        let equilibration = Equilibration::new(&machine, MatRef::from(&a))?;
         tracing::debug!("equilibrated the matrix");
         Ok(Self { options: options.clone(), a, equilibration })
     }
@@ -194,7 +194,7 @@ impl<'a> Prepared<'a> {
         let system = System::new(&machine, MatRef::from(&self.a), &self.equilibration);
         let batches = Batches { system: &system, observer, b: b.into(), x: &mut x };
         let mut job = Job { options: &self.options, batches, attempts: Vec::new() };
-        let (proven, tally) = machine.team.enter(|| job.run(existing))?;
+        let (proven, tally) = job.run(existing)?;
         let attempts = job.attempts;
 
         let report = Report {

@@ -96,8 +96,8 @@ impl<'a> Bags<'a> {
         Self { mean: true, ..self }
     }
 
-    /// Where each bag starts among the indices, and where the last one ends.
-    pub(crate) fn bounds(&self) -> Result<Vec<u32>, Error> {
+    /// Sets `bounds` to where each bag starts among the indices, and where the last one ends.
+    pub(crate) fn find_bounds(&self, bounds: &mut Vec<u32>) -> Result<(), Error> {
         let indices = self.indices.len();
         let count = match self.grouping {
             Grouping::Offsets(offsets) => offsets.len().checked_sub(1).ok_or(Error::NoOffsets)?,
@@ -106,7 +106,7 @@ impl<'a> Bags<'a> {
         };
         u32::try_from(indices.max(count)).map_err(|_| Error::TooMany(indices.max(count)))?;
 
-        let mut bounds = vec![0; count + 1];
+        bounds.resize(count + 1, 0);
         let mut end = 0;
         for (bag, bound) in bounds[1..].iter_mut().enumerate() {
             let left = indices - end;
@@ -137,6 +137,6 @@ impl<'a> Bags<'a> {
                 offsets: matches!(self.grouping, Grouping::Offsets(_)),
             });
         }
-        Ok(bounds)
+        Ok(())
     }
 }

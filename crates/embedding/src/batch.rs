@@ -1,5 +1,7 @@
 //! Bags that have been checked against their tables, and copied so that nothing can change them afterwards.
 
+use std::ops::Range;
+
 use halfstep_kernels::embedding::{BagSlice, Rows};
 use halfstep_kernels::{Cpu, Machine, vector};
 
@@ -15,11 +17,31 @@ pub(crate) struct Entries {
     pub(crate) mean: bool,
     /// The number of rows against which `rows` was checked.
     table_rows: usize,
+    /// The position of the first index that failed that check.
+    fault: Option<usize>,
 }
 
 impl Entries {
     pub(crate) fn bags(&self) -> BagSlice<'_> {
         BagSlice { rows: &self.rows, bounds: &self.bounds }
+    }
+
+    /// Copies the bags that end at `bounds[1..]`.
+    fn refill(&mut self, cpu: Cpu, bags: &Bags<'_>, bounds: &[u32], spec: &TableSpec) {
+        let positions = bounds[0] as usize..bounds[bounds.len() - 1] as usize;
+        self.rows.resize(positions.len(), 0);
+        self.fault = match bags.indices {
+            Integers::I32(indices) => narrow(cpu, indices, positions.clone(), spec.rows, &mut self.rows),
+            Integers::I64(indices) => narrow(cpu, indices, positions.clone(), spec.rows, &mut self.rows),
+        };
+        self.bounds.clear();
+        self.bounds.extend(bounds.iter().map(|bound| bound - bounds[0]));
+        match bags.weights {
+            Some(weights) => weights[positions].clone_into(self.weights.get_or_insert_default()),
+            None => self.weights = None,
+        }
+        (self.mean, self.table_rows) = (bags.mean, spec.rows);
+        spec.padding.into_iter().for_each(|row| self.remove(row as u32));
     }
 
     fn remove(&mut self, padding: u32) {
@@ -50,17 +72,26 @@ impl Entries {
 }
 
 /// Checked bags for some tables, ready for any number of look-ups and updates.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Batch {
     pub(crate) tables: Vec<Entries>,
+    /// Scratch for the bounds of all tables' bags.
+    bounds: Vec<u32>,
     bags: usize,
 }
 
 impl Batch {
     /// Checks `bags` against the tables of `specs`, and leaves out their padding rows.
     pub fn new(machine: &Machine, bags: &Bags<'_>, specs: &[TableSpec]) -> Result<Self, Error> {
-        let bounds = bags.bounds()?;
-        let total = bounds.len() - 1;
+        let mut batch = Self::default();
+        batch.refill(machine, bags, specs).map(|()| batch)
+    }
+
+    /// As [`new`](Self::new), in the memory of this batch. After an error, it must be refilled before it is used.
+    pub fn refill(&mut self, machine: &Machine, bags: &Bags<'_>, specs: &[TableSpec]) -> Result<(), Error> {
+        specs.iter().enumerate().try_for_each(|(table, spec)| spec.check(table))?;
+        bags.find_bounds(&mut self.bounds)?;
+        let total = self.bounds.len() - 1;
         if specs.is_empty() || !total.is_multiple_of(specs.len()) {
             return Err(Error::Tables { bags: total, tables: specs.len() });
         }
@@ -73,29 +104,15 @@ impl Batch {
         }
         let count = total / specs.len();
         let team = machine.parallel_if(size_of::<i64>() * bags.indices.len() >= PARALLEL_BYTES).team;
-        let tables = team.map(specs.iter().enumerate(), |(table, spec)| {
-            spec.check(table)?;
-            let bounds = &bounds[table * count..][..=count];
-            let positions = bounds[0] as usize..bounds[count] as usize;
-            let rows = match bags.indices {
-                Integers::I32(indices) => narrow(machine.cpu, &indices[positions.clone()], spec.rows),
-                Integers::I64(indices) => narrow(machine.cpu, &indices[positions.clone()], spec.rows),
-            };
-            let rows = rows.map_err(|offset| {
-                let position = positions.start + offset;
-                Error::Index { position, value: bags.indices.get(position), table, rows: spec.rows }
-            })?;
-            let mut entries = Entries {
-                rows,
-                bounds: bounds.iter().map(|bound| bound - bounds[0]).collect(),
-                weights: bags.weights.map(|weights| weights[positions].to_vec()),
-                mean: bags.mean,
-                table_rows: spec.rows,
-            };
-            spec.padding.into_iter().for_each(|row| entries.remove(row as u32));
-            Ok(entries)
+        self.tables.resize_with(specs.len(), Entries::default);
+        team.for_each(self.tables.iter_mut().zip(specs).enumerate(), |(table, (entries, spec))| {
+            entries.refill(machine.cpu, bags, &self.bounds[table * count..][..=count], spec);
         });
-        Ok(Self { tables: tables.into_iter().collect::<Result<_, Error>>()?, bags: count })
+        self.bags = count;
+        let fault = self.tables.iter().enumerate().find_map(|(table, entries)| Some((table, entries.fault?)));
+        let Some((table, position)) = fault else { return Ok(()) };
+        self.tables.clear();
+        Err(Error::Index { position, value: bags.indices.get(position), table, rows: specs[table].rows })
     }
 
     /// The number of bags in each table.
@@ -106,7 +123,7 @@ impl Batch {
     /// Adds the bags of `other` after these, to make one update of both.
     pub fn append(&mut self, other: &Self) -> Result<(), Error> {
         self.check_rows(other.tables.iter().map(|entries| entries.table_rows))?;
-        if self.tables[0].mean != other.tables[0].mean {
+        if self.tables.iter().zip(&other.tables).any(|(a, b)| a.mean != b.mean) {
             return Err(Error::MixedPooling);
         }
         let sizes = self.tables.iter().zip(&other.tables).map(|(a, b)| a.rows.len() + b.rows.len());
@@ -118,12 +135,15 @@ impl Batch {
     }
 
     /// Checks that the batch was made for `tables`. Returns the sum of their dims, and the bytes of the rows in it.
-    pub(crate) fn measure(&self, tables: &[Rows<'_>]) -> Result<(usize, usize), Error> {
-        self.check_rows(tables.iter().map(|table| table.count()))?;
-        let bytes = |(table, entries): (&Rows<'_>, &Entries)| {
+    pub(crate) fn measure<'a>(
+        &self,
+        tables: impl ExactSizeIterator<Item = Rows<'a>> + Clone,
+    ) -> Result<(usize, usize), Error> {
+        self.check_rows(tables.clone().map(Rows::count))?;
+        let bytes = |(table, entries): (Rows<'_>, &Entries)| {
             entries.rows.len() * table.dim() * table.format().bytes()
         };
-        Ok((tables.iter().map(|table| table.dim()).sum(), tables.iter().zip(&self.tables).map(bytes).sum()))
+        Ok((tables.clone().map(Rows::dim).sum(), tables.zip(&self.tables).map(bytes).sum()))
     }
 
     fn check_rows(&self, rows: impl ExactSizeIterator<Item = usize>) -> Result<(), Error> {
@@ -133,23 +153,30 @@ impl Batch {
     }
 }
 
-/// The indices as `u32`, or the position of the first that is not below `limit`.
-fn narrow<I: Copy + Into<i64>>(cpu: Cpu, indices: &[I], limit: usize) -> Result<Vec<u32>, usize> {
-    let mut rows = vec![0; indices.len()];
+/// Copies the indices at `positions` into `rows`. Returns the position of the first that is not below `limit`.
+fn narrow<I: Copy + Into<i64>>(
+    cpu: Cpu,
+    indices: &[I],
+    mut positions: Range<usize>,
+    limit: usize,
+    rows: &mut [u32],
+) -> Option<usize> {
     let highest = cpu.vectorized(
         #[inline(always)]
         || {
             // A negative index becomes a huge one.
             let mut highest = 0;
-            for (row, &index) in rows.iter_mut().zip(indices) {
+            for (row, &index) in rows.iter_mut().zip(&indices[positions.clone()]) {
                 let index = index.into().cast_unsigned();
                 (*row, highest) = (index as u32, index.max(highest));
             }
             highest
         },
     );
-    if indices.is_empty() || highest < limit as u64 {
-        return Ok(rows);
+    if highest < limit as u64 {
+        return None;
     }
-    Err(indices.iter().position(|&index| index.into().cast_unsigned() >= limit as u64).unwrap_or(0))
+    // Should another thread have changed the indices meanwhile, the copy is still refused.
+    let first = positions.clone().next();
+    positions.find(|&position| indices[position].into().cast_unsigned() >= limit as u64).or(first)
 }

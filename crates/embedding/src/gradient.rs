@@ -1,6 +1,8 @@
 //! The gradient of a look-up's output: its checks, and one table's part of it.
 
-use halfstep_kernels::memory::Buffer;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use halfstep_kernels::memory::Arena;
 use halfstep_kernels::{Cpu, Machine, MatMut, MatRef, Order, copy, vector};
 
 use crate::batch::Entries;
@@ -28,10 +30,12 @@ impl Batch {
 
         let height = (PARALLEL_BYTES / size_of::<f32>()).div_ceil(width.max(1));
         let pieces = (0..rows).step_by(height).map(|top| gradient.part(top..rows.min(top + height), ..));
-        let verdicts = machine
-            .team
-            .map(pieces, |piece| piece.without_gaps().map_or_else(|| piece.lines().all(fits), fits));
-        if !verdicts.contains(&false) {
+        let all_fit = AtomicBool::new(true);
+        machine.team.for_each(pieces, |piece| {
+            let verdict = piece.without_gaps().map_or_else(|| piece.lines().all(fits), fits);
+            all_fit.fetch_and(verdict, Ordering::Relaxed);
+        });
+        if all_fit.into_inner() {
             return Ok(());
         }
         let mut places = (0..rows).flat_map(|row| (0..width).map(move |column| (row, column)));
@@ -40,7 +44,7 @@ impl Batch {
     }
 }
 
-/// The gradient of each bag's sum, row after row without gaps. It is put into `scratch` unless it is that already.
+/// The gradient of each bag's sum, row after row without gaps. It is put into the arena unless it is that already.
 ///
 /// Rows that lie a power of two apart, as those of one table among several often do, would crowd into a few of
 /// the cache's sets.
@@ -48,7 +52,7 @@ pub(crate) fn of_sums<'a>(
     cpu: Cpu,
     entries: &Entries,
     gradient: MatRef<'a, f32>,
-    scratch: &'a mut Buffer<f32>,
+    arena: &mut Arena<'a>,
 ) -> &'a [f32] {
     if let Some(values) =
         gradient.without_gaps().filter(|_| gradient.order() == Order::RowMajor && !entries.mean)
@@ -56,7 +60,7 @@ pub(crate) fn of_sums<'a>(
         return values;
     }
     let (bags, dim) = (gradient.rows(), gradient.columns());
-    let values = scratch.at_least(bags * dim);
+    let values = arena.take(bags * dim);
     copy(cpu, gradient, MatMut::new(values, bags, dim, Order::RowMajor));
     for (row, bag) in values.chunks_mut(dim).zip(entries.bags().entries()).take_while(|_| entries.mean) {
         let reciprocal = 1.0 / bag.len().max(1) as f32;

@@ -1,7 +1,7 @@
 //! Embedding tables: pooled look-up, and a backward pass with the optimizer fused into it.
 //!
 //! [`Tables`] owns its memory. [`Batch`], [`look_up`] and [`update`] do the same work on memory that the caller
-//! owns. Every call checks all its input before it changes anything. `docs/embeddings.md` has the numerics.
+//! owns, and allocate nothing once they have seen their sizes. Every call checks all its input before it changes anything. `docs/embeddings.md` has the numerics.
 
 #![forbid(unsafe_code)]
 
@@ -17,6 +17,7 @@ mod repeats;
 mod share;
 mod table;
 mod tables;
+mod task;
 mod update;
 
 pub use bags::{Bags, Integers};
@@ -26,7 +27,7 @@ pub use look_up::look_up;
 pub use optimizer::{Duplicates, Optimizer};
 pub use table::{Table, TableSpec};
 pub use tables::Tables;
-pub use update::update;
+pub use update::{Workspace, update};
 
 /// Bytes of rows below which a call is over before another thread has woken.
 const PARALLEL_BYTES: usize = 1 << 20;

@@ -8,7 +8,7 @@ use crate::{Batch, Error, PARALLEL_BYTES};
 
 /// Pools each bag. `out` gets one row for each bag, with the tables' results side by side.
 pub fn look_up(machine: &Machine, tables: &[Rows<'_>], batch: &Batch, out: &mut [f32]) -> Result<(), Error> {
-    let (width, bytes) = batch.measure(tables)?;
+    let (width, bytes) = batch.measure(tables.iter().copied())?;
     expect_size("the length of the output", batch.bags().saturating_mul(width), out.len())?;
     let machine = machine.parallel_if(bytes >= PARALLEL_BYTES);
     // Threads take whole rows of the output, so that no two write to one cache line.

@@ -3,20 +3,28 @@
 //! The first kind need no sum, and so no sorting: in a large table that is most of them.
 
 use halfstep_kernels::embedding::BagSlice;
+use halfstep_kernels::memory::Arena;
 
 use crate::by_row::Source;
-use crate::share::Share;
 
 /// Slots for each entry, so that about one single row in sixteen shares its slot and is sorted needlessly.
 const SLOTS_PER_ENTRY: usize = 16;
 
 /// Two bits for each slot of rows: whether it was hit, and whether it was hit again.
-pub(crate) struct Repeats(Vec<u32>);
+pub(crate) struct Repeats<'a>(&'a [u32]);
 
-impl Repeats {
+impl<'a> Repeats<'a> {
+    /// Bytes that [`Self::new`] and [`Self::split`] take together.
+    pub(crate) fn room(entries: usize, bags: usize) -> usize {
+        Arena::room::<u32>(words_for(entries))
+            + 3 * Arena::room::<u32>(entries + 1)
+            + Arena::room::<u32>(bags + 1)
+    }
+
     /// `rows` are all the entries of a table, so that the verdicts do not depend on how threads share it.
-    pub(crate) fn new(rows: &[u32]) -> Self {
-        let mut words = vec![0u32; (rows.len() * SLOTS_PER_ENTRY / 16).next_power_of_two()];
+    pub(crate) fn new(rows: &[u32], arena: &mut Arena<'a>) -> Self {
+        let words = arena.take(words_for(rows.len()));
+        words.fill(0);
         for &row in rows {
             let (word, hit) = slot(row, words.len());
             words[word] |= (words[word] & hit) << 1 | hit;
@@ -25,11 +33,16 @@ impl Repeats {
     }
 
     /// Splits bags, whose rows count from `first_row`, into their single rows and all others.
-    pub(crate) fn split(&self, bags: BagSlice<'_>, first_row: u32) -> (Share<'static>, Vec<Source>) {
-        let (mut singles, mut others) =
-            (vec![0; bags.rows.len() + 1], vec![Source::default(); bags.rows.len() + 1]);
-        let (mut bounds, mut single_count, mut other_count) = (vec![0], 0, 0);
-        for (entries, bag) in bags.entries().zip(0..) {
+    pub(crate) fn split(
+        &self,
+        bags: BagSlice<'_>,
+        first_row: u32,
+        arena: &mut Arena<'a>,
+    ) -> (BagSlice<'a>, &'a mut [Source]) {
+        let (singles, others) = (arena.take(bags.rows.len() + 1), arena.take(bags.rows.len() + 1));
+        let (bounds, mut single_count, mut other_count) = (arena.take(bags.bounds.len()), 0, 0);
+        bounds[0] = 0;
+        for ((entries, bag), end) in bags.entries().zip(0..).zip(&mut bounds[1..]) {
             // Without a branch: each row is written to both lists, and stays in one.
             for &row in &bags.rows[entries] {
                 let (word, hit) = slot(first_row + row, self.0.len());
@@ -37,12 +50,14 @@ impl Repeats {
                 (singles[single_count], others[other_count]) = (row, Source { row, origin: bag });
                 (single_count, other_count) = (single_count + 1 - repeats, other_count + repeats);
             }
-            bounds.push(single_count as u32);
+            *end = single_count as u32;
         }
-        singles.truncate(single_count);
-        others.truncate(other_count);
-        (Share::unweighted(singles, bounds), others)
+        (BagSlice { rows: &singles[..single_count], bounds }, &mut others[..other_count])
     }
+}
+
+fn words_for(entries: usize) -> usize {
+    (entries * SLOTS_PER_ENTRY / 16).next_power_of_two()
 }
 
 /// A row's word among a power of two of them, and its first bit there.

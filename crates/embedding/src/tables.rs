@@ -7,7 +7,7 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 use crate::error::expect_size;
-use crate::{Bags, Batch, Error, Optimizer, Table, TableSpec, file, look_up, update};
+use crate::{Bags, Batch, Error, Optimizer, Table, TableSpec, Workspace, file, look_up, update};
 
 /// Embedding tables on huge pages, with one optimizer and its state. Each call serves all of them.
 #[derive(Debug)]
@@ -17,25 +17,19 @@ pub struct Tables {
     steps: u64,
     threads: Option<usize>,
     isa: Option<Isa>,
+    workspace: Workspace,
 }
 
 impl Tables {
     /// Tables of zeros.
     pub fn new(specs: &[TableSpec], optimizer: Optimizer) -> Result<Self, Error> {
         optimizer.check()?;
-        Ok(Self {
-            tables: Table::zeros(specs, optimizer.rule)?,
-            optimizer,
-            steps: 0,
-            threads: None,
-            isa: None,
-        })
+        Ok(Self::of((Table::zeros(specs, optimizer.rule)?, optimizer, 0)))
     }
 
     /// Tables as [`save`](Self::save) left them. Training goes on with the bits of an unbroken run.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let (tables, optimizer, steps) = file::load(path.as_ref())?;
-        Ok(Self { tables, optimizer, steps, threads: None, isa: None })
+        file::load(path.as_ref()).map(Self::of)
     }
 
     /// Writes the tables, the optimizer and its state as safetensors, beside `path` and then into its place.
@@ -118,9 +112,13 @@ impl Tables {
         expect_size("the length of the gradient", batch.bags().saturating_mul(width), gradient.len())?;
         let gradient = MatRef::new(gradient, batch.bags(), width, Order::RowMajor);
         let mut tables = self.tables.iter_mut().map(Table::trainable).collect::<Result<Vec<_>, _>>()?;
-        update(&machine, &mut tables, &batch, gradient, &self.optimizer, self.steps)?;
+        update(&machine, &mut self.workspace, &mut tables, &batch, gradient, &self.optimizer, self.steps)?;
         self.steps = self.steps.wrapping_add(1);
         Ok(())
+    }
+
+    fn of((tables, optimizer, steps): (Vec<Table>, Optimizer, u64)) -> Self {
+        Self { tables, optimizer, steps, threads: None, isa: None, workspace: Workspace::default() }
     }
 
     fn prepare(&self, bags: &Bags<'_>) -> Result<(Machine, Batch), Error> {

@@ -9,6 +9,7 @@ pub mod embedding;
 mod jit;
 mod matrix;
 pub mod memory;
+mod pool;
 mod precision;
 mod product;
 mod scalar;

@@ -85,6 +85,14 @@ impl<T: Pod> Buffer<T> {
         &mut self[..len]
     }
 
+    /// As [`at_least`](Self::at_least), for scratch whose size the user's input decides.
+    pub fn reserve(&mut self, len: usize) -> Result<(), MemoryError> {
+        if self.len < len {
+            *self = Self::zeros(len, 1)?;
+        }
+        Ok(())
+    }
+
     fn aligned(values: Vec<T>, len: usize) -> Self {
         let start = values.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
         Self { values, start, len }
@@ -102,6 +110,36 @@ impl<T> Deref for Buffer<T> {
 impl<T> DerefMut for Buffer<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         &mut self.values[self.start..][..self.len]
+    }
+}
+
+/// Scratch that is handed out in pieces, each starting on a cache line and holding whatever was there before.
+#[derive(Debug)]
+pub struct Arena<'a>(&'a mut [u8]);
+
+impl<'a> Arena<'a> {
+    /// Bytes that a piece of `len` values takes.
+    pub const fn room<T>(len: usize) -> usize {
+        (len * size_of::<T>()).next_multiple_of(CACHE_LINE)
+    }
+
+    /// The whole of `buffer`.
+    pub fn new(buffer: &'a mut Buffer<u8>) -> Self {
+        Self(buffer)
+    }
+
+    /// The next `len` values. Panics if there is no [`room`](Self::room) for them.
+    pub fn take<T: Pod>(&mut self, len: usize) -> &'a mut [T] {
+        let piece = self.0.split_off_mut(..Self::room::<T>(len)).expect("the scratch was sized for its work");
+        if len == 0 { &mut [] } else { bytemuck::cast_slice_mut(&mut piece[..len * size_of::<T>()]) }
+    }
+
+    /// The next values, set to `values`.
+    #[inline(always)]
+    pub fn collect<T: Pod>(&mut self, values: impl ExactSizeIterator<Item = T>) -> &'a mut [T] {
+        let piece = self.take(values.len());
+        piece.iter_mut().zip(values).for_each(|(place, value)| *place = value);
+        piece
     }
 }
 

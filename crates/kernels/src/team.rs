@@ -2,11 +2,9 @@
 
 use std::num::NonZero;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use rayon::prelude::*;
-use rayon::{ThreadPool, ThreadPoolBuilder};
-
+use crate::pool::{Pool, lock};
 use crate::{Cpu, Isa, IsaError};
 
 /// More than any machine has cores. A larger count is a typing error that would stall the machine.
@@ -53,10 +51,10 @@ pub enum MachineError {
     ThreadStart(usize, String),
 }
 
-/// A set of worker threads, or the calling thread alone.
+/// The calling thread and any workers that help it. Only [`map`](Self::map) allocates.
 #[derive(Clone, Debug)]
 pub struct Team {
-    pool: Option<Arc<ThreadPool>>,
+    pool: Option<Arc<Pool>>,
 }
 
 impl Team {
@@ -74,35 +72,43 @@ impl Team {
 
     /// The number of threads.
     pub fn size(&self) -> usize {
-        self.pool.as_ref().map_or(1, |pool| pool.current_num_threads())
-    }
-
-    /// Runs `work` on a member of the team, from where parallel steps start without a hand-over.
-    pub fn enter<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
-        match &self.pool {
-            Some(pool) => pool.install(work),
-            None => work(),
-        }
+        self.pool.as_ref().map_or(1, |pool| pool.threads())
     }
 
     /// Calls `work` on each item, in any order and on any member.
-    pub fn for_each<I: Send>(&self, items: impl IntoIterator<Item = I>, work: impl Fn(I) + Send + Sync) {
-        self.map(items, work);
+    pub fn for_each<I>(&self, items: impl IntoIterator<Item = I, IntoIter: Send>, work: impl Fn(I) + Sync) {
+        let mut items = items.into_iter().fuse();
+        match &self.pool {
+            Some(pool) if items.size_hint().1.is_none_or(|most| most > 1) => {
+                let items = Mutex::new(&mut items);
+                pool.share(&|| next(&items).map(&work).is_some(), || ());
+            }
+            _ => items.for_each(work),
+        }
+    }
+
+    /// As [`for_each`](Self::for_each), on at most one member for each of `scratch`, which that member may use.
+    pub fn for_each_with<S: Send, I>(
+        &self,
+        scratch: &mut [S],
+        items: impl IntoIterator<Item = I, IntoIter: Send>,
+        work: impl Fn(&mut S, I) + Sync,
+    ) {
+        assert!(!scratch.is_empty());
+        let items = Mutex::new(items.into_iter().fuse());
+        self.for_each(scratch, |own| std::iter::from_fn(|| next(&items)).for_each(|item| work(own, item)));
     }
 
     /// Calls `work` on each item, on any member, and returns the results in order.
     pub fn map<I: Send, R: Send>(
         &self,
         items: impl IntoIterator<Item = I>,
-        work: impl Fn(I) -> R + Send + Sync,
+        work: impl Fn(I) -> R + Sync,
     ) -> Vec<R> {
         let items: Vec<I> = items.into_iter().collect();
-        match &self.pool {
-            Some(pool) if items.len() > 1 => {
-                pool.install(|| items.into_par_iter().with_max_len(1).map(work).collect())
-            }
-            _ => items.into_iter().map(work).collect(),
-        }
+        let mut results: Vec<Option<R>> = items.iter().map(|_| None).collect();
+        self.for_each(items.into_iter().zip(&mut results), |(item, result)| *result = Some(work(item)));
+        results.into_iter().flatten().collect()
     }
 
     /// Runs `urgent` on the calling thread while the others start on `bulk`. A team of one runs `urgent` first.
@@ -112,11 +118,14 @@ impl Team {
             bulk();
             return result;
         };
-        pool.in_place_scope(|scope| {
-            scope.spawn(|_| bulk());
-            urgent()
-        })
+        let bulk = Mutex::new(std::iter::once(bulk));
+        pool.share(&|| next(&bulk).map(|bulk| bulk()).is_some(), urgent)
     }
+}
+
+/// A function of its own, so that the lock is released before the item is used.
+fn next<I: Iterator>(items: &Mutex<I>) -> Option<I::Item> {
+    lock(items).next()
 }
 
 /// Asking takes longer than a small call does, so it is done once in each process.
@@ -131,22 +140,67 @@ fn cores() -> usize {
     cores
 }
 
-fn shared_pool(threads: usize) -> Result<Arc<ThreadPool>, MachineError> {
-    static POOLS: Mutex<(u32, Vec<Arc<ThreadPool>>)> = Mutex::new((0, Vec::new()));
-    let mut guard = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
+fn shared_pool(threads: usize) -> Result<Arc<Pool>, MachineError> {
+    static POOLS: Mutex<(u32, Vec<Arc<Pool>>)> = Mutex::new((0, Vec::new()));
+    let mut guard = lock(&POOLS);
     let (process, pools) = &mut *guard;
     if *process != std::process::id() {
         // A forked child has its parent's pools without their threads: even shutting them down could hang.
         std::mem::forget(std::mem::take(pools));
         *process = std::process::id();
     }
-    if let Some(pool) = pools.iter().find(|pool| pool.current_num_threads() == threads) {
+    if let Some(pool) = pools.iter().find(|pool| pool.threads() == threads) {
         return Ok(Arc::clone(pool));
     }
-    let builder = ThreadPoolBuilder::new().num_threads(threads).thread_name(|i| format!("halfstep-{i}"));
     let pool =
-        Arc::new(builder.build().map_err(|error| MachineError::ThreadStart(threads, error.to_string()))?);
+        Arc::new(Pool::new(threads).map_err(|error| MachineError::ThreadStart(threads, error.to_string()))?);
     pools.insert(0, Arc::clone(&pool));
     pools.truncate(KEPT_POOLS);
     Ok(pool)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+    use std::sync::Barrier;
+
+    use super::*;
+
+    #[test]
+    fn many_callers_nest_their_jobs_in_one_pool() {
+        let team = Team::new(Some(3)).unwrap();
+        let sum_below = |end: u64| team.map(0..end, |value| value).into_iter().sum::<u64>();
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    for _ in 0..200 {
+                        let mut bulk = Vec::new();
+                        let urgent = team.overlap(|| sum_below(9), || bulk = team.map(0..5, sum_below));
+                        assert_eq!((urgent, bulk), (36, vec![0, 0, 1, 3, 6]));
+                    }
+                });
+            }
+        });
+    }
+
+    #[test]
+    fn sleeping_workers_wake_and_their_panic_reaches_the_caller() {
+        let (team, meeting, caller) =
+            (Team::new(Some(5)).unwrap(), Barrier::new(5), std::thread::current().id());
+        for fails in [true, false] {
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            let work = |_| {
+                meeting.wait();
+                assert!(!fails || std::thread::current().id() == caller);
+            };
+            assert_eq!(catch_unwind(AssertUnwindSafe(|| team.for_each(0..5, work))).is_err(), fails);
+        }
+    }
+
+    #[test]
+    fn each_item_meets_one_scratch() {
+        let mut sums = [0; 3];
+        Team::new(Some(2)).unwrap().for_each_with(&mut sums, 1..=1000, |sum, item| *sum += item);
+        assert_eq!(sums.iter().sum::<u32>(), 500_500);
+    }
 }

@@ -132,7 +132,7 @@ impl<T: Scalar> Update<'_, T> {
     const ROWS: usize = 4 * PackedProduct::<T>::SPLIT;
 
     /// Updates block columns, each given with its packed part of U.
-    fn apply<'c>(&self, columns: impl IntoIterator<Item = (MatMut<'c, T>, &'c [u8])>) {
+    fn apply<'c>(&self, columns: impl IntoIterator<Item = (MatMut<'c, T>, &'c [u8]), IntoIter: Send>) {
         let product = self.product;
         let tasks = columns.into_iter().flat_map(|(column, packed_u)| {
             column.part(self.first_row.., ..).row_chunks(Self::ROWS).map(move |(rows, c)| (rows, c, packed_u))

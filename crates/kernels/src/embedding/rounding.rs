@@ -69,11 +69,17 @@ impl RandomKey {
         Self([seed, step, table].into_iter().fold(0, |key, word| mix64(key ^ word)))
     }
 
-    /// The seeds of entries whose rows count from `first_row`. `place` gives an entry's place in its batch.
+    /// Sets the `seeds` of entries whose rows count from `first_row`. `place` gives an entry's place in its batch.
     #[inline(always)]
-    pub fn seeds(self, cpu: Cpu, first_row: u32, rows: &[u32], place: impl Fn(usize) -> u32) -> Vec<u32> {
+    pub fn seeds(
+        self,
+        cpu: Cpu,
+        first_row: u32,
+        rows: &[u32],
+        place: impl Fn(usize) -> u32,
+        seeds: &mut [u32],
+    ) {
         let (low, high) = (self.0 as u32, (self.0 >> 32) as u32);
-        let mut seeds = vec![0; rows.len()];
         cpu.vectorized(
             #[inline(always)]
             || {
@@ -83,13 +89,12 @@ impl RandomKey {
                 }
             },
         );
-        seeds
     }
 }
 
 /// The multipliers of `dim` columns, and of the rest of their last vector.
-pub(super) fn column_multipliers(dim: usize) -> Vec<u32> {
-    (0..dim.next_multiple_of(16) as u64).map(|column| mix64(column) as u32 | 1).collect()
+pub(super) fn column_multipliers(dim: usize) -> impl ExactSizeIterator<Item = u32> {
+    (0..dim.next_multiple_of(16)).map(|column| mix64(column as u64) as u32 | 1)
 }
 
 /// One step of SplitMix64.

@@ -1,8 +1,10 @@
 //! Look-up and update on arrays that Python owns.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use halfstep::embedding::{Bags, Error, TableSpec};
+use halfstep_embedding::Workspace;
 use halfstep_kernels::Machine;
 use halfstep_kernels::embedding::{Rows, RowsMut, Trainable};
 use numpy::{PyArray2, PyArrayDyn, PyArrayMethods, PyReadonlyArray1};
@@ -11,6 +13,13 @@ use pyo3::prelude::*;
 use super::borrow::{IntegerArray, check_apart, in_use, span, strided_rows};
 use super::settings::{Optimizer, Spec, to_specs};
 use crate::errors::{bad_input, from_embedding};
+
+/// A thread keeps the scratch of its updates unless it is larger than this.
+const KEPT_BYTES: usize = 256 << 20;
+
+thread_local! {
+    static WORKSPACE: Cell<Workspace> = Cell::default();
+}
 
 type Bytes<'py> = Bound<'py, PyArrayDyn<u8>>;
 type State<'py> = Option<Bound<'py, PyArrayDyn<f32>>>;
@@ -120,7 +129,20 @@ impl Batch {
         let read = gradient.try_readonly().map_err(in_use)?;
         let rows = strided_rows(&read)?;
         run(gradient.py(), self.threads, |machine| {
-            halfstep_embedding::update(machine, &mut trainable, &self.batch, rows, &optimizer.0, step)
+            let mut workspace = WORKSPACE.take();
+            halfstep_embedding::update(
+                machine,
+                &mut workspace,
+                &mut trainable,
+                &self.batch,
+                rows,
+                &optimizer.0,
+                step,
+            )?;
+            if workspace.bytes() <= KEPT_BYTES {
+                WORKSPACE.set(workspace);
+            }
+            Ok(())
         })
     }
 }

@@ -56,8 +56,8 @@ pub struct Pooler<'a> {
     table: Rows<'a>,
     weights: Option<&'a [f32]>,
     mean: bool,
-    /// One for each panel, or `None` for the portable twin.
-    kernels: Option<Vec<Code>>,
+    /// For the last panel and for those before it, or `None` for the portable twin.
+    kernels: Option<(Code, Code)>,
 }
 
 impl<'a> Pooler<'a> {
@@ -72,9 +72,15 @@ impl<'a> Pooler<'a> {
     ) -> Self {
         static CACHE: Cache<Pool> = Cache::new();
         let (isa, layout, weighted) = (cpu.isa(), Layout::of(cpu, table, prefetch), weights.is_some());
-        let kernel =
-            |first| CACHE.get(Pool { isa, layout, columns: PANEL.min(table.dim() - first), weighted, mean });
-        Self { cpu, table, weights, mean, kernels: (0..table.dim()).step_by(PANEL).map(kernel).collect() }
+        let kernel = |columns| CACHE.get(Pool { isa, layout, columns, weighted, mean });
+        let last = kernel((table.dim() - 1) % PANEL + 1);
+        Self {
+            cpu,
+            table,
+            weights,
+            mean,
+            kernels: last.zip(if table.dim() > PANEL { kernel(PANEL) } else { last }),
+        }
     }
 
     /// Writes one row of the row-major `out` for each bag. An empty bag gives zeros.
@@ -84,9 +90,10 @@ impl<'a> Pooler<'a> {
             (out.rows(), out.columns(), out.order()) == (bags.count(), self.table.dim(), Order::RowMajor)
         );
         assert!(self.weights.is_none_or(|weights| weights.len() == bags.rows.len()));
-        let Some(kernels) = &self.kernels else { return self.pool_portably(bags, out) };
+        let Some((last, whole)) = self.kernels else { return self.pool_portably(bags, out) };
         let (first, stride) = out.raw();
-        for (column, code) in (0..).step_by(PANEL).zip(kernels) {
+        for column in (0..self.table.dim()).step_by(PANEL) {
+            let code = if column + PANEL < self.table.dim() { whole } else { last };
             let arguments = Arguments {
                 bags: bags.raw(),
                 table: self.table.bytes.as_ptr().wrapping_add(column * self.table.format().bytes()),
@@ -101,19 +108,19 @@ impl<'a> Pooler<'a> {
     }
 
     fn pool_portably(&self, bags: BagSlice<'_>, mut out: MatMut<'_, f32>) {
-        let (mut values, row_bytes) = (vec![0.0; self.table.dim()], self.table.row_bytes());
+        let (mut values, row_bytes, format) = ([0.0; PANEL], self.table.row_bytes(), self.table.format());
         for (bag, entries) in bags.entries().enumerate() {
             let sums = out.line(bag);
             sums.fill(0.0);
             for entry in entries.clone() {
                 let row = &self.table.bytes[bags.rows[entry] as usize * row_bytes..][..row_bytes];
-                self.table.format().widen(row, &mut values);
-                let terms = sums.iter_mut().zip(&values);
-                match self.weights {
-                    Some(weights) => {
-                        terms.for_each(|(sum, value)| *sum = value.mul_add(weights[entry], *sum))
+                for (sums, panel) in sums.chunks_mut(PANEL).zip(row.chunks(PANEL * format.bytes())) {
+                    format.widen(panel, &mut values[..sums.len()]);
+                    let terms = sums.iter_mut().zip(&values);
+                    match self.weights.map(|weights| weights[entry]) {
+                        Some(weight) => terms.for_each(|(sum, value)| *sum = value.mul_add(weight, *sum)),
+                        None => terms.for_each(|(sum, value)| *sum += value),
                     }
-                    None => terms.for_each(|(sum, value)| *sum += value),
                 }
             }
             if self.mean {

@@ -15,6 +15,7 @@ use super::layout::Layout;
 use super::rounding::column_multipliers;
 use super::{BagSlice, Format, Rounding, RowsMut};
 use crate::jit::{Cache, Code, Descriptor};
+use crate::memory::Arena;
 use crate::{Cpu, Isa, MatRef, Order};
 
 /// An optimizer's rule.
@@ -213,13 +214,20 @@ pub struct RowUpdater<'a> {
     table: Trainable<'a>,
     update: Update,
     constants: Constants,
-    multipliers: Vec<u32>,
+    multipliers: &'a [u32],
+    /// For the portable twin: a widened row, and its direction.
+    widened: &'a mut [f32],
     code: Option<Code>,
 }
 
 impl<'a> RowUpdater<'a> {
+    /// Bytes that [`new`](Self::new) takes from its arena.
+    pub fn room(dim: usize) -> usize {
+        3 * Arena::room::<f32>(dim)
+    }
+
     /// Panics unless the states have the lengths that the rule needs.
-    pub fn new(cpu: Cpu, table: Trainable<'a>, step: &Step) -> Self {
+    pub fn new(cpu: Cpu, table: Trainable<'a>, step: &Step, arena: &mut Arena<'a>) -> Self {
         static CACHE: Cache<Update> = Cache::new();
         let rows = table.rows.view();
         assert_eq!(
@@ -235,8 +243,10 @@ impl<'a> RowUpdater<'a> {
             // Callers bound the gradient, and only Adam can make the direction much larger than that.
             may_overflow: step.lr.abs() > 1e6 || step.weight_decay > 1.0 || step.rule == Rule::RowwiseAdam,
         };
-        let (constants, multipliers) = (Constants::new(step, rows.dim()), column_multipliers(rows.dim()));
-        Self { cpu, table, update, constants, multipliers, code: CACHE.get(update) }
+        let (multipliers, widened) =
+            (arena.collect(column_multipliers(rows.dim())), arena.take(2 * rows.dim()));
+        let constants = Constants::new(step, rows.dim());
+        Self { cpu, table, update, constants, multipliers, widened, code: CACHE.get(update) }
     }
 
     /// Whether [`apply`](Self::apply) needs seeds.

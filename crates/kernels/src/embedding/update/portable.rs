@@ -8,19 +8,21 @@ impl RowUpdater<'_> {
     pub(super) fn apply_portably(&mut self, bags: BagSlice<'_>, seeds: &[u32], gradient: MatRef<'_, f32>) {
         let (format, dim) = (self.update.layout.format, self.update.layout.dim);
         let (row_bytes, rounding) = (dim * format.bytes(), self.update.rounding.unwrap_or(Rounding::Nearest));
-        let (mut w, mut direction) = (vec![0.0; dim], vec![0.0; dim]);
+        let widened = std::mem::take(&mut self.widened);
+        let (w, direction) = widened.split_at_mut(dim);
         for (entries, g) in bags.entries().zip(gradient.lines()) {
             for entry in entries {
                 let row = bags.rows[entry] as usize;
                 let stored = row * row_bytes..(row + 1) * row_bytes;
-                format.widen(&self.table.rows.bytes[stored.clone()], &mut w);
+                format.widen(&self.table.rows.bytes[stored.clone()], w);
                 direction.copy_from_slice(g);
-                self.step(row, &mut w, &mut direction);
+                self.step(row, w, direction);
                 let seed = if self.is_stochastic() { seeds[entry] } else { 0 };
                 let random = |column: usize| seed.wrapping_mul(self.multipliers[column]);
-                format.narrow(&w, &mut self.table.rows.bytes[stored], rounding, random);
+                format.narrow(w, &mut self.table.rows.bytes[stored], rounding, random);
             }
         }
+        self.widened = widened;
     }
 
     /// Updates the widened row `w` and its state. `g` starts as the gradient, and becomes the direction.

@@ -29,9 +29,12 @@ fn updated(cpu: Cpu, format: Format, dim: usize, step: &Step) -> [Vec<u8>; 3] {
         row_state: cast_slice_mut(&mut row_state),
         value_state: cast_slice_mut(&mut value_state),
     };
-    let mut updater = RowUpdater::new(cpu, trainable, step);
+    let mut scratch = crate::memory::Buffer::zeros(RowUpdater::room(dim), 1).unwrap();
+    let mut updater = RowUpdater::new(cpu, trainable, step, &mut Arena::new(&mut scratch));
     assert_eq!(updater.code.is_some(), cpu != Cpu::PORTABLE);
-    updater.apply(BAGS, &RandomKey::new(1, 2, 3).seeds(cpu, 0, BAGS.rows, |entry| entry as u32), gradient);
+    let mut seeds = [0; ROWS_OF_ENTRIES.len()];
+    RandomKey::new(1, 2, 3).seeds(cpu, 0, BAGS.rows, |entry| entry as u32, &mut seeds);
+    updater.apply(BAGS, &seeds, gradient);
     [table.to_vec(), row_state.to_vec(), value_state.to_vec()]
 }
 
