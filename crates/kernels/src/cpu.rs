@@ -136,6 +136,11 @@ impl Cpu {
         self.dot_bf16
     }
 
+    /// Whether the first-level cache can wait for as many lines at once as main memory can deliver.
+    pub(crate) fn has_deep_first_level(self) -> bool {
+        hardware().deep_first_level
+    }
+
     /// Bytes of second-level cache for one core.
     pub(crate) fn l2_bytes(self) -> usize {
         hardware().l2_bytes.unwrap_or(256 << 10)
@@ -174,6 +179,7 @@ struct Hardware {
     features: Vec<&'static str>,
     /// Whether a `vpmaddwd` and its `vpaddd` can issue at about the rate of one FMA.
     fast_integers: bool,
+    deep_first_level: bool,
     l2_bytes: Option<usize>,
 }
 
@@ -194,7 +200,8 @@ fn detect() -> Hardware {
 
     let signature = __cpuid(1).eax;
     let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
-    let fast_integers = match &__cpuid(0).ebx.to_le_bytes() {
+    let vendor = __cpuid(0).ebx.to_le_bytes();
+    let fast_integers = match &vendor {
         // Zen3 and later.
         b"Auth" => family >= 0x19,
         // Skylake, which brought both XSAVEC and a second integer multiplier, and later.
@@ -206,6 +213,8 @@ fn detect() -> Hardware {
     Hardware {
         features: features.into_iter().flatten().collect(),
         fast_integers,
+        // Zen5 and later.
+        deep_first_level: &vendor == b"Auth" && family >= 0x1a,
         l2_bytes: (l2_kilobytes > 0).then_some(l2_kilobytes as usize * 1024),
     }
 }

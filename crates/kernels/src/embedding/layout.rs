@@ -8,7 +8,7 @@ use crate::Cpu;
 /// A larger table is taken to lie in main memory, and a smaller one in the last-level cache.
 const CACHED_BYTES: usize = 16 << 20;
 /// Cache lines that should be on their way at any time, from main memory and from the cache.
-const LINES_AHEAD: (usize, usize) = (160, 64);
+const LINES_AHEAD: (usize, usize) = (192, 64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Layout {
@@ -18,9 +18,9 @@ pub(super) struct Layout {
     pub(super) straddles: bool,
     /// Entries between a row's prefetch and its use. Zero for no prefetching.
     pub(super) distance: usize,
-    /// Whether rows come from main memory. They are then fetched into the second-level cache only, which can wait
-    /// for several times as many lines at once as the first.
-    pub(super) is_far: bool,
+    /// Whether rows are fetched into the second-level cache only. On most cores it can wait for several times as
+    /// many lines from main memory as the first.
+    pub(super) to_second_level: bool,
 }
 
 impl Layout {
@@ -37,7 +37,7 @@ impl Layout {
             dim: rows.dim(),
             straddles,
             distance: distance.map_or(usual, usize::from),
-            is_far,
+            to_second_level: is_far && !cpu.has_deep_first_level(),
         }
     }
 }
@@ -50,7 +50,7 @@ impl fmt::Display for Layout {
             "{}x{}-{alignment}-{}{}",
             self.format,
             self.dim,
-            if self.is_far { "far" } else { "near" },
+            if self.to_second_level { "far" } else { "near" },
             self.distance
         )
     }

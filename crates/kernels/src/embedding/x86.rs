@@ -91,11 +91,12 @@ impl Assembler {
     }
 
     pub(super) fn prefetch(&mut self, layout: Layout, address: Operand) {
-        emit!(self, if layout.is_far { Code::Prefetcht2_m8 } else { Code::Prefetcht0_m8 }, address);
+        emit!(self, if layout.to_second_level { Code::Prefetcht2_m8 } else { Code::Prefetcht0_m8 }, address);
     }
 
-    pub(super) fn prefetch_row(&mut self, layout: Layout, row: Register, bytes: usize, straddles: bool) {
-        let bytes = bytes.min(PREFETCHED);
+    /// Fetches `count` values of `size` bytes.
+    pub(super) fn prefetch_row(&mut self, layout: Layout, row: Register, (count, size): (usize, usize), straddles: bool) {
+        let bytes = self.reach(count, size).min(PREFETCHED);
         for offset in (0..bytes).step_by(64).chain(straddles.then_some(bytes - 1)) {
             self.prefetch(layout, at(row, offset));
         }

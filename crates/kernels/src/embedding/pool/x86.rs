@@ -49,7 +49,7 @@ fn pass(asm: &mut Assembler, pool: Pool, columns: Range<usize>) {
     if columns.start == 0 && layout.distance > 0 {
         asm.row_ahead(layout.distance);
         asm.locate(VALUES, offset_of!(Arguments, table), layout.dim * size);
-        asm.prefetch_row(layout, VALUES, pool.columns * size, layout.straddles);
+        asm.prefetch_row(layout, VALUES, (pool.columns, size), layout.straddles);
     }
     asm.row_ahead(0);
     asm.locate(VALUES, offset_of!(Arguments, table), layout.dim * size);

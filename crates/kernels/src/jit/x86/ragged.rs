@@ -1,7 +1,8 @@
 //! Loads and stores of fewer values than a vector holds, which touch no byte beyond them.
 //!
-//! AVX-512 has masks for this. AVX2's masked stores are slow on some cores and have no 16-bit form, so there the
-//! values move in pieces of 8, 4 and 2 bytes.
+//! AVX-512 has masks for this, but a core may still wait for a cache line that is masked off, so they serve only
+//! where no plain move fits. AVX2's masked stores are slow on some cores and have no 16-bit form, so there the
+//! values move in pieces of 16, 8, 4 and 2 bytes.
 
 use iced_x86::{Code, Register};
 
@@ -34,12 +35,12 @@ impl Assembler {
         if count == self.lanes() {
             return emit!(self, op, to, from);
         }
-        if self.wide {
+        if self.masks(count) || to.0 >= 16 {
             return self.masked(op, to.into(), from);
         }
         let bytes = count * size;
-        self.load_pieces(to, from, bytes.min(16));
-        if bytes > 16 {
+        self.load_pieces(to, from, if bytes == 32 { 32 } else { bytes.min(16) });
+        if (17..32).contains(&bytes) {
             self.load_pieces(spare, after(from, 16), bytes - 16);
             emit!(self, Code::VEX_Vinsertf128_ymm_ymm_xmmm128_imm8, to, to, spare.xmm(), 1);
         }
@@ -54,10 +55,13 @@ impl Assembler {
         if count == self.lanes() {
             return emit!(self, op, to, source);
         }
-        if self.wide {
+        if self.masks(count) || from.0 >= 16 {
             return self.masked(op, to, source);
         }
         let bytes = count * size;
+        if bytes == 32 {
+            return emit!(self, Code::VEX_Vmovups_ymmm256_ymm, to, from.half());
+        }
         self.store_pieces(to, from, bytes.min(16));
         if bytes > 16 {
             emit!(self, Code::VEX_Vextractf128_xmmm128_ymm_imm8, from.xmm(), from, 1);
@@ -74,6 +78,15 @@ impl Assembler {
         emit!(self, Code::VEX_Vpackusdw_xmm_xmm_xmmm128, values.xmm(), values.xmm(), spare.xmm());
     }
 
+    /// The bytes that the moves of `len` values of `size` bytes span, with any that are masked off.
+    pub(crate) fn reach(&self, len: usize, size: usize) -> usize {
+        size * if self.masks(len % self.lanes()) { len.next_multiple_of(self.lanes()) } else { len }
+    }
+
+    fn masks(&self, count: usize) -> bool {
+        self.wide && !count.is_power_of_two()
+    }
+
     fn masked(&mut self, op: Op, to: Operand, from: Operand) {
         let mut instruction = self.build(op, &[to, from]);
         instruction.set_op_mask(Register::K1);
@@ -82,6 +95,9 @@ impl Assembler {
     }
 
     fn load_pieces(&mut self, to: Vector, from: Operand, bytes: usize) {
+        if bytes == 32 {
+            return emit!(self, Code::VEX_Vmovups_ymm_ymmm256, to.half(), from);
+        }
         let to = to.xmm();
         if bytes == 2 {
             emit!(self, Code::VEX_Vpxor_xmm_xmm_xmmm128, to, to, to);

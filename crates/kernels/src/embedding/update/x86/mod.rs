@@ -155,9 +155,9 @@ impl Generator {
         if rule.has_row_state() {
             self.asm.prefetch(layout, indexed(ROW_STATE, ROW, 4, 0));
         }
-        self.asm.prefetch_row(layout, VALUES, layout.dim * layout.format.bytes(), layout.straddles);
+        self.asm.prefetch_row(layout, VALUES, (layout.dim, layout.format.bytes()), layout.straddles);
         if rule.has_value_state() {
-            self.asm.prefetch_row(layout, STATES, layout.dim * 4, true);
+            self.asm.prefetch_row(layout, STATES, (layout.dim, 4), true);
         }
     }
 
