@@ -1,5 +1,6 @@
 """Checks arguments, and shows NumPy arrays and torch tensors to the native code without copying them."""
 
+import functools
 import operator
 import sys
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ class Table(NamedTuple):
 
     bytes: NDArray[np.uint8]
     spec: Spec
+    is_tensor: bool
 
 
 def check_threads(threads: int | None) -> int | None:
@@ -66,7 +68,7 @@ def table(given: object, name: str, writes: bool, padding: int | None = None) ->
     if array.ndim != 2 or array.shape[1] == 0:
         raise ValueError(f"{name} must have the shape (rows, dim) with dim > 0, not {array.shape}")
     _check_in_place(array, name, writes)
-    return Table(array.view(np.uint8), (array.shape[0], array.shape[1], kind, padding))
+    return Table(array.view(np.uint8), (array.shape[0], array.shape[1], kind, padding), array is not given)
 
 
 def _floats(given: object, name: str) -> Floats:
@@ -105,12 +107,26 @@ def integers(given: object, name: str) -> NDArray[np.int32 | np.int64]:
         if is_bfloat16 or (array.size and array.dtype.kind not in "iu"):
             raise ValueError(f"{name} must hold integers of up to 64 bits, not {array.dtype}")
         # The cap keeps a huge unsigned value out of range, instead of turning it negative.
-        array = (np.minimum(array, np.uint64(2**63 - 1)) if array.dtype.kind == "u" else array).astype(np.int64)
+        array = (np.minimum(array, np.uint64(2**63 - 1)) if array.dtype.kind == "u" else array).astype(
+            np.int64
+        )
     return _vector(array, name)
 
 
+@functools.cache
+def _torch_threads() -> _native.OpenMp:
+    """They spin between torch's operations, so other threads would find no free core."""
+    return _native.OpenMp(sys.modules["torch"]._C.__file__)
+
+
 def batch(
-    specs: list[Spec], indices: object, offsets: object, lengths: object, mode: str, weights: object, threads: int | None
+    tables: list[Table],
+    indices: object,
+    offsets: object,
+    lengths: object,
+    mode: str,
+    weights: object,
+    threads: int | None,
 ) -> _native.Batch:
     if mode not in ("sum", "mean", "none"):
         raise ValueError(f"mode must be 'sum', 'mean' or 'none', not {mode!r}")
@@ -124,6 +140,6 @@ def batch(
         None if lengths is None else integers(lengths, "lengths"),
         None if weights is None else _vector(_floats(weights, "weights"), "weights"),
         mode == "mean",
-        specs,
-        check_threads(threads),
+        [table.spec for table in tables],
+        (check_threads(threads), _torch_threads() if tables[0].is_tensor else None),
     )

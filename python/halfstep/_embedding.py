@@ -85,7 +85,7 @@ def embedding_bag(
         ValueError: for any other bad input.
     """
     table = _arguments.table(w, "w", writes=False)
-    batch = _arguments.batch([table.spec], indices, offsets, lengths, mode, weights, threads)
+    batch = _arguments.batch([table], indices, offsets, lengths, mode, weights, threads)
     out = np.empty((batch.bags, table.spec[1]), np.float32)
     batch.look_up([table.bytes], out)
     if isinstance(w, np.ndarray):
@@ -174,7 +174,19 @@ def rowwise_adam(
         v: the mean square of each row's gradient, float32 (rows,), zeros at first.
         step: the number of earlier steps, which corrects m and v for their start from zero.
     """
-    _update("rowwise_adam", w, (v, "v"), (m, "m"), g, indices, offsets, eps, betas, operator.index(step), **options)
+    _update(
+        "rowwise_adam",
+        w,
+        (v, "v"),
+        (m, "m"),
+        g,
+        indices,
+        offsets,
+        eps,
+        betas,
+        operator.index(step),
+        **options,
+    )
 
 
 def _update(
@@ -208,6 +220,6 @@ def _update(
     row_state = of_rows and _arguments.state(*of_rows, table.spec[:1])
     value_state = of_values and _arguments.state(*of_values, table.spec[:2])
     gradient = _arguments.gradient(g, "g")
-    batch = _arguments.batch([table.spec], indices, offsets, lengths, mode, weights, threads)
+    batch = _arguments.batch([table], indices, offsets, lengths, mode, weights, threads)
     step = next(_steps) if step is None else step
     batch.update([(table.bytes, row_state, value_state)], gradient, optimizer, step)

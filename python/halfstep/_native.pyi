@@ -41,6 +41,10 @@ class Optimizer:
     ) -> Optimizer: ...
 
 @final
+class OpenMp:
+    def __new__(cls, library: str) -> OpenMp: ...
+
+@final
 class Batch:
     def __new__(
         cls,
@@ -50,7 +54,7 @@ class Batch:
         weights: _Floats | None,
         mean: bool,
         specs: Sequence[_Spec],
-        threads: int | None,
+        threads: tuple[int | None, OpenMp | None],
     ) -> Batch: ...
     @property
     def bags(self) -> int: ...
@@ -68,5 +72,9 @@ class Batch:
 def new_tables(specs: Sequence[_Spec], rule: str) -> list[list[_Bytes]]: ...
 def load_tables(path: str) -> tuple[list[list[_Bytes]], str]: ...
 def save_tables(
-    path: str, specs: Sequence[_Spec], parts: Sequence[Sequence[_Bytes | None]], optimizer: Optimizer, steps: int
+    path: str,
+    specs: Sequence[_Spec],
+    parts: Sequence[Sequence[_Bytes | None]],
+    optimizer: Optimizer,
+    steps: int,
 ) -> None: ...

@@ -86,14 +86,21 @@ fn sort<'a>(mut sources: &'a mut [Source], limit: usize, arena: &mut Arena<'a>) 
         sources.sort_unstable_by_key(|source| (source.row, source.origin));
         return sources;
     }
-    let mut spare = arena.take(sources.len());
-    for shift in (0..limit.next_power_of_two().ilog2()).step_by(DIGIT_BITS as usize) {
-        let digit = |source: &Source| (source.row >> shift) as usize % (1 << DIGIT_BITS);
-        let mut starts = [0u32; 1 << DIGIT_BITS];
-        sources.iter().for_each(|source| starts[digit(source)] += 1);
+    let (mut spare, passes) =
+        (arena.take(sources.len()), limit.next_power_of_two().ilog2().div_ceil(DIGIT_BITS));
+    let digit = |source: &Source, pass: u32| (source.row >> (pass * DIGIT_BITS)) as usize % (1 << DIGIT_BITS);
+    let mut counts = [[0u32; 1 << DIGIT_BITS]; 3];
+    for source in &*sources {
+        counts[0][digit(source, 0)] += 1;
+        counts[1][digit(source, 1)] += 1;
+        if passes > 2 {
+            counts[2][digit(source, 2)] += 1;
+        }
+    }
+    for (pass, starts) in (0..passes).zip(&mut counts) {
         starts.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
         for source in &*sources {
-            let start = &mut starts[digit(source)];
+            let start = &mut starts[digit(source, pass)];
             spare[*start as usize] = *source;
             *start += 1;
         }

@@ -37,6 +37,9 @@ pub struct Tensor<Bytes> {
     pub bytes: Bytes,
 }
 
+/// A tensor in memory of its own.
+pub type Loaded = Tensor<Buffer<u8>>;
+
 #[derive(Serialize, Deserialize)]
 struct Seal {
     kind: String,
@@ -108,11 +111,11 @@ pub fn save(
 }
 
 /// The details and the tensors of a file that [`save`] wrote with the same `kind`.
-pub fn load(path: &Path, kind: Kind) -> Result<(String, Vec<Tensor<Buffer<u8>>>), LoadError> {
+pub fn load(path: &Path, kind: Kind) -> Result<(String, Vec<Loaded>), LoadError> {
     read(path, kind).map_err(|cause| LoadError { path: path.to_owned(), cause })
 }
 
-fn read(path: &Path, kind: Kind) -> Result<(String, Vec<Tensor<Buffer<u8>>>), Cause> {
+fn read(path: &Path, kind: Kind) -> Result<(String, Vec<Loaded>), Cause> {
     let mut file = File::open(path)?;
     let metadata = read_header(&mut file)?;
     let seal = read_seal(&metadata, kind).map_err(Cause::Content)?;

@@ -9,6 +9,7 @@ pub mod embedding;
 mod jit;
 mod matrix;
 pub mod memory;
+mod openmp;
 mod pool;
 mod precision;
 mod product;
@@ -21,6 +22,7 @@ mod view;
 
 pub use cpu::{Cpu, Isa, IsaError};
 pub use matrix::{Matrix, ShapeError};
+pub use openmp::OpenMp;
 pub use precision::{Precision, PrecisionError};
 pub use product::{PackedProduct, subtract_product};
 pub use scalar::Scalar;

@@ -1,11 +1,13 @@
 //! Everything that is particular to Linux, with a plain default for other systems.
 
-pub(crate) use imp::{available_memory, prefer_huge_pages};
+pub(crate) use imp::{available_memory, loaded_symbol, prefer_huge_pages};
 
 #[cfg(target_os = "linux")]
 mod imp {
+    use std::ffi::{CStr, CString, c_void};
     use std::fs::read_to_string;
     use std::path::Path;
+    use std::ptr::NonNull;
 
     const HUGE_PAGE: usize = 2 << 20;
 
@@ -56,6 +58,16 @@ mod imp {
         }
     }
 
+    /// Looks for `name` in a library that is already loaded and in those that it needs, and keeps them loaded.
+    pub(crate) fn loaded_symbol(library: &Path, name: &CStr) -> Option<NonNull<c_void>> {
+        let library = CString::new(library.as_os_str().as_encoded_bytes()).ok()?;
+        // SAFETY: both strings end with a zero, and with `RTLD_NOLOAD` no library's code is run.
+        unsafe {
+            let handle = NonNull::new(libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD))?;
+            NonNull::new(libc::dlsym(handle.as_ptr(), name.as_ptr()))
+        }
+    }
+
     #[cfg(test)]
     mod tests {
         use std::fs;
@@ -83,6 +95,14 @@ mod imp {
 
 #[cfg(not(target_os = "linux"))]
 mod imp {
+    use std::ffi::{CStr, c_void};
+    use std::path::Path;
+    use std::ptr::NonNull;
+
+    pub(crate) fn loaded_symbol(_library: &Path, _name: &CStr) -> Option<NonNull<c_void>> {
+        None
+    }
+
     pub(crate) fn available_memory() -> Option<u64> {
         None
     }

@@ -4,8 +4,8 @@ use std::num::NonZero;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use crate::pool::{Pool, lock};
-use crate::{Cpu, Isa, IsaError};
+use crate::pool::{Piece, Pool, lock};
+use crate::{Cpu, Isa, IsaError, OpenMp};
 
 /// More than any machine has cores. A larger count is a typing error that would stall the machine.
 const MOST_THREADS: usize = 1024;
@@ -53,38 +53,53 @@ pub enum MachineError {
 
 /// The calling thread and any workers that help it. Only [`map`](Self::map) allocates.
 #[derive(Clone, Debug)]
-pub struct Team {
-    pool: Option<Arc<Pool>>,
+pub struct Team(Workers);
+
+#[derive(Clone, Debug)]
+enum Workers {
+    None,
+    Own(Arc<Pool>),
+    Lent(OpenMp, usize),
 }
 
 impl Team {
     /// The calling thread alone.
-    pub const SERIAL: Self = Self { pool: None };
+    pub const SERIAL: Self = Self(Workers::None);
 
     /// A team of `threads`, or of one for each core that the process may use.
     pub fn new(threads: Option<usize>) -> Result<Self, MachineError> {
-        match threads.unwrap_or_else(cores) {
-            1 => Ok(Self::SERIAL),
-            count @ 2..=MOST_THREADS => Ok(Self { pool: Some(shared_pool(count)?) }),
-            count => Err(MachineError::ThreadCount(count)),
+        Self::with_openmp(threads, None)
+    }
+
+    /// As [`new`](Self::new), with the threads of `runtime` where they can be had.
+    pub fn with_openmp(threads: Option<usize>, runtime: Option<OpenMp>) -> Result<Self, MachineError> {
+        match (threads.unwrap_or_else(cores), runtime) {
+            (1, _) => Ok(Self::SERIAL),
+            (count @ 2..=MOST_THREADS, Some(runtime)) if runtime.is_usable() => {
+                Ok(Self(Workers::Lent(runtime, count)))
+            }
+            (count @ 2..=MOST_THREADS, _) => Ok(Self(Workers::Own(shared_pool(count)?))),
+            (count, _) => Err(MachineError::ThreadCount(count)),
         }
     }
 
     /// The number of threads.
     pub fn size(&self) -> usize {
-        self.pool.as_ref().map_or(1, |pool| pool.threads())
+        match &self.0 {
+            Workers::None => 1,
+            Workers::Own(pool) => pool.threads(),
+            Workers::Lent(_, threads) => *threads,
+        }
     }
 
     /// Calls `work` on each item, in any order and on any member.
     pub fn for_each<I>(&self, items: impl IntoIterator<Item = I, IntoIter: Send>, work: impl Fn(I) + Sync) {
-        let mut items = items.into_iter().fuse();
-        match &self.pool {
-            Some(pool) if items.size_hint().1.is_none_or(|most| most > 1) => {
-                let items = Mutex::new(&mut items);
-                pool.share(&|| next(&items).map(&work).is_some(), || ());
-            }
-            _ => items.for_each(work),
+        let items = items.into_iter().fuse();
+        if self.size() == 1 || items.size_hint().1.is_some_and(|most| most <= 1) {
+            return items.for_each(work);
         }
+        let items = Mutex::new(items);
+        self.share(&|| next(&items).map(&work).is_some(), || ());
     }
 
     /// As [`for_each`](Self::for_each), on at most one member for each of `scratch`, which that member may use.
@@ -113,13 +128,20 @@ impl Team {
 
     /// Runs `urgent` on the calling thread while the others start on `bulk`. A team of one runs `urgent` first.
     pub fn overlap<R>(&self, urgent: impl FnOnce() -> R, bulk: impl FnOnce() + Send) -> R {
-        let Some(pool) = &self.pool else {
-            let result = urgent();
-            bulk();
-            return result;
-        };
         let bulk = Mutex::new(std::iter::once(bulk));
-        pool.share(&|| next(&bulk).map(|bulk| bulk()).is_some(), urgent)
+        self.share(&|| next(&bulk).map(|bulk| bulk()).is_some(), urgent)
+    }
+
+    fn share<R>(&self, piece: Piece<'_>, own: impl FnOnce() -> R) -> R {
+        if let Workers::Own(pool) = &self.0 {
+            return pool.share(piece, own);
+        }
+        let result = own();
+        match self.0 {
+            Workers::Lent(runtime, threads) => runtime.share(threads, piece),
+            _ => while piece() {},
+        }
+        result
     }
 }
 

@@ -10,7 +10,7 @@ mod solver;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::embedding::{Batch, Optimizer, load_tables, new_tables, save_tables};
+    use crate::embedding::{Batch, OpenMp, Optimizer, load_tables, new_tables, save_tables};
     #[pymodule_export]
     use crate::files::read_matrix;
     #[pymodule_export]

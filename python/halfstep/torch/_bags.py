@@ -32,8 +32,8 @@ class EmbeddingBags(torch.nn.Module):
         optimizer: the rule.
         mode: how a bag is pooled.
         padding_idx: a row that is left out of every bag, for all tables or for each.
-        include_last_offset: whether offsets ends with the end of the last bag. `torch.nn.EmbeddingBag` defaults
-            to False.
+        include_last_offset: whether offsets ends with the end of the last bag. `torch.nn.EmbeddingBag`
+            defaults to False.
         accumulation_steps: how many backward passes make one update, as if they had been one batch.
         seed: fixes the stochastic rounding. By default it is drawn from torch's generator.
     """
@@ -68,8 +68,17 @@ class EmbeddingBags(torch.nn.Module):
         if operator.index(accumulation_steps) < 1:
             raise ValueError(f"accumulation_steps must be at least 1, not {accumulation_steps}")
         self._rule, self.lr, self.eps, self.betas = optimizer, lr, eps, betas
-        self.weight_decay, self.decay, self.rounding, self.duplicates = weight_decay, decay, rounding, duplicates
-        self.mode, self.include_last_offset, self.accumulation_steps = mode, include_last_offset, accumulation_steps
+        self.weight_decay, self.decay, self.rounding, self.duplicates = (
+            weight_decay,
+            decay,
+            rounding,
+            duplicates,
+        )
+        self.mode, self.include_last_offset, self.accumulation_steps = (
+            mode,
+            include_last_offset,
+            accumulation_steps,
+        )
         self._pending: list[tuple[_native.Batch, _arguments.Floats]] = []
         seed = int(torch.randint(2**63 - 1, ())) if seed is None else operator.index(seed)
         self.register_buffer("seed", torch.tensor((seed + 2**63) % 2**64 - 2**63))
@@ -89,12 +98,15 @@ class EmbeddingBags(torch.nn.Module):
         return [table.weight for table in self._tables()]
 
     def forward(
-        self, indices: torch.Tensor, offsets: torch.Tensor | None = None, per_sample_weights: torch.Tensor | None = None
+        self,
+        indices: torch.Tensor,
+        offsets: torch.Tensor | None = None,
+        per_sample_weights: torch.Tensor | None = None,
     ) -> torch.Tensor:
         """Pool each bag. Returns (batch, sum of dims).
 
-        All bags of the first table come first, then those of the second, and so on. Without offsets, indices is
-        (tables, batch, length), or (batch, length) for one table.
+        All bags of the first table come first, then those of the second, and so on. Without offsets,
+        indices is (tables, batch, length), or (batch, length) for one table.
         """
         weights = per_sample_weights
         if offsets is None:
@@ -102,8 +114,7 @@ class EmbeddingBags(torch.nn.Module):
         elif not self.include_last_offset:
             offsets = torch.cat([offsets, offsets.new_tensor([len(indices)])])
         tables = [table.shared(writes=False) for table in self._tables()]
-        specs = [table.spec for table in tables]
-        batch = _arguments.batch(specs, indices, offsets, None, self.mode, weights, torch.get_num_threads())
+        batch = _arguments.batch(tables, indices, offsets, None, self.mode, weights, torch.get_num_threads())
         if not torch.is_grad_enabled():
             return pool(tables, batch)
         anchor = torch.empty(0, requires_grad=self.training)
@@ -117,9 +128,11 @@ class EmbeddingBags(torch.nn.Module):
             self._pending.clear()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the tables, the optimizer's settings and its state as safetensors. Rust reads the same file."""
+        """Write the tables, the optimizer's settings and its state as safetensors, which Rust reads too."""
         tables = [(table.shared(writes=False), table.states()) for table in self._tables()]
-        parts = [[table.bytes, *(s if s is None else s.view(np.uint8) for s in states)] for table, states in tables]
+        parts = [
+            [table.bytes, *(s if s is None else s.view(np.uint8) for s in states)] for table, states in tables
+        ]
         specs = [table.spec for table, _ in tables]
         _native.save_tables(os.fspath(path), specs, parts, self._optimizer(), int(self.steps))
 
@@ -132,8 +145,13 @@ class EmbeddingBags(torch.nn.Module):
         if len(formats) > 1:
             raise ValueError(f"{path} mixes tables in {sorted(formats)}, but one module has one dtype")
         settings["optimizer"], settings["betas"] = settings.pop("rule"), tuple(settings["betas"])
-        shapes, paddings = [(spec["rows"], spec["dim"]) for spec in specs], [spec["padding"] for spec in specs]
-        module = cls(shapes, DTYPES[formats.pop()], padding_idx=paddings, _loaded=parts, **settings, **options)
+        shapes, paddings = (
+            [(spec["rows"], spec["dim"]) for spec in specs],
+            [spec["padding"] for spec in specs],
+        )
+        module = cls(
+            shapes, DTYPES[formats.pop()], padding_idx=paddings, _loaded=parts, **settings, **options
+        )
         module.steps.fill_(steps)
         return module
 
@@ -148,7 +166,7 @@ class EmbeddingBags(torch.nn.Module):
         """Moves the tables from torch's memory to huge pages, one at a time."""
         super().__setstate__(state)  # type: ignore[no-untyped-call]
         for index, old in enumerate(self._tables()):
-            if not old.weight.is_shared():
+            if not old.weight.is_shared():  # type: ignore[no-untyped-call]
                 spec = old.shared(writes=False).spec
                 new = Table(spec, _native.new_tables([spec], self._rule)[0])
                 new.load_state_dict(old.state_dict())
@@ -169,7 +187,15 @@ class EmbeddingBags(torch.nn.Module):
         return indices.reshape(-1), offsets, None if weights is None else weights.reshape(-1)
 
     def _optimizer(self) -> _native.Optimizer:
-        settings = (self.lr, self.eps, self.betas, self.weight_decay, self.decay, self.rounding, self.duplicates)
+        settings = (
+            self.lr,
+            self.eps,
+            self.betas,
+            self.weight_decay,
+            self.decay,
+            self.rounding,
+            self.duplicates,
+        )
         return _native.Optimizer(self._rule, *settings, int(self.seed) % 2**64)
 
     def _receive(self, batch: _native.Batch, gradient: _arguments.Floats) -> None:

@@ -95,7 +95,13 @@ impl Assembler {
     }
 
     /// Fetches `count` values of `size` bytes.
-    pub(super) fn prefetch_row(&mut self, layout: Layout, row: Register, (count, size): (usize, usize), straddles: bool) {
+    pub(super) fn prefetch_row(
+        &mut self,
+        layout: Layout,
+        row: Register,
+        (count, size): (usize, usize),
+        straddles: bool,
+    ) {
         let bytes = self.reach(count, size).min(PREFETCHED);
         for offset in (0..bytes).step_by(64).chain(straddles.then_some(bytes - 1)) {
             self.prefetch(layout, at(row, offset));

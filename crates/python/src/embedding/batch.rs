@@ -3,15 +3,15 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use halfstep::embedding::{Bags, Error, TableSpec};
+use halfstep::embedding::{Bags, TableSpec};
 use halfstep_embedding::Workspace;
-use halfstep_kernels::Machine;
 use halfstep_kernels::embedding::{Rows, RowsMut, Trainable};
 use numpy::{PyArray2, PyArrayDyn, PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::borrow::{IntegerArray, check_apart, in_use, span, strided_rows};
 use super::settings::{Optimizer, Spec, to_specs};
+use super::threads::{OpenMp, Threads};
 use crate::errors::{bad_input, from_embedding};
 
 /// A thread keeps the scratch of its updates unless it is larger than this.
@@ -29,7 +29,7 @@ type State<'py> = Option<Bound<'py, PyArrayDyn<f32>>>;
 pub(crate) struct Batch {
     batch: halfstep_embedding::Batch,
     specs: Vec<TableSpec>,
-    threads: Option<usize>,
+    threads: Threads,
     /// Where the arrays behind the bags lie. They are kept alive so that nothing else can take their place.
     inputs: Vec<(Range<usize>, Py<PyAny>)>,
 }
@@ -44,8 +44,9 @@ impl Batch {
         weights: Option<PyReadonlyArray1<'py, f32>>,
         mean: bool,
         specs: Vec<Spec>,
-        threads: Option<usize>,
+        threads: (Option<usize>, Option<PyRef<'py, OpenMp>>),
     ) -> PyResult<Self> {
+        let threads = Threads { count: threads.0, runtime: threads.1.and_then(|runtime| runtime.0) };
         let (py, specs, given) = (indices.py(), to_specs(specs)?, [Some(indices), offsets.or(lengths)]);
         let indices = IntegerArray::new(indices)?;
         let grouping = offsets.or(lengths).map(IntegerArray::new).transpose()?;
@@ -58,7 +59,7 @@ impl Batch {
             bags = bags.weights(weights.as_slice()?);
         }
         let bags = if mean { bags.mean() } else { bags };
-        let batch = run(py, threads, |machine| halfstep_embedding::Batch::new(machine, &bags, &specs))?;
+        let batch = threads.run(py, |machine| halfstep_embedding::Batch::new(machine, &bags, &specs))?;
         let spans = [Some(indices.span()), grouping.as_ref().map(IntegerArray::span)];
         let arrays = spans.into_iter().zip(given).filter_map(|(span, array)| span.zip(array));
         let arrays = arrays.chain(weights.as_ref().map(|weights| (span(weights), weights.as_any())));
@@ -91,16 +92,15 @@ impl Batch {
         let rows = rows.collect::<PyResult<Vec<_>>>()?;
         let mut written = out.try_readwrite().map_err(in_use)?;
         let written = written.as_slice_mut()?;
-        run(out.py(), self.threads, |machine| {
-            halfstep_embedding::look_up(machine, &rows, &self.batch, written)
-        })
+        self.threads
+            .run(out.py(), |machine| halfstep_embedding::look_up(machine, &rows, &self.batch, written))
     }
 
     fn check_gradient(&self, gradient: Bound<'_, PyArray2<f32>>) -> PyResult<()> {
         let (borrowed, width) =
             (gradient.try_readonly().map_err(in_use)?, self.specs.iter().map(|spec| spec.dim).sum());
         let rows = strided_rows(&borrowed)?;
-        run(gradient.py(), self.threads, |machine| self.batch.check_gradient(machine, rows, width))
+        self.threads.run(gradient.py(), |machine| self.batch.check_gradient(machine, rows, width))
     }
 
     /// Each table comes with its rows' state and its values' state.
@@ -128,7 +128,7 @@ impl Batch {
         }
         let read = gradient.try_readonly().map_err(in_use)?;
         let rows = strided_rows(&read)?;
-        run(gradient.py(), self.threads, |machine| {
+        self.threads.run(gradient.py(), |machine| {
             let mut workspace = WORKSPACE.take();
             halfstep_embedding::update(
                 machine,
@@ -145,12 +145,4 @@ impl Batch {
             Ok(())
         })
     }
-}
-
-fn run<R: Send>(
-    py: Python<'_>,
-    threads: Option<usize>,
-    work: impl FnOnce(&Machine) -> Result<R, Error> + Send,
-) -> PyResult<R> {
-    py.detach(|| work(&Machine::new(None, threads)?)).map_err(from_embedding)
 }

@@ -4,7 +4,9 @@ mod batch;
 mod borrow;
 mod settings;
 mod storage;
+mod threads;
 
 pub(crate) use batch::Batch;
 pub(crate) use settings::Optimizer;
 pub(crate) use storage::{load_tables, new_tables, save_tables};
+pub(crate) use threads::OpenMp;
