@@ -3,6 +3,7 @@
 import importlib
 from types import ModuleType
 
+from . import graph
 from ._embedding import adagrad, embedding_bag, rowwise_adagrad, rowwise_adam, sgd
 from ._files import InputWarning, read_matrix
 from ._native import VERSION as _VERSION
@@ -20,6 +21,7 @@ __all__ = [
     "adagrad",
     "embedding_bag",
     "factor",
+    "graph",
     "read_matrix",
     "rowwise_adagrad",
     "rowwise_adam",

@@ -4,7 +4,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 
 import numpy as np
 import pytest
@@ -153,33 +152,18 @@ print((peak() - before) / a.nbytes)
     assert 0.5 <= float(subprocess.check_output([sys.executable, "-c", script])) < 1
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
 def test_another_thread_runs_during_a_solve_and_can_interrupt_it():
     a, b = system(5000, 1000)
-    solving = []
-
-    def interrupt():
-        time.sleep(0.2)
-        os.kill(os.getpid(), signal.SIGINT)
-
-    def note_and_raise(*_):
-        helper.join()
-        time.sleep(0.05)
-        # Only a handler that runs inside the call finds its native thread still there.
-        solving.append(len(os.listdir("/proc/self/task")) > threads)
-        raise KeyboardInterrupt
-
-    threads = len(os.listdir("/proc/self/task"))
-    previous = signal.signal(signal.SIGINT, note_and_raise)
-    helper = threading.Thread(target=interrupt)
+    raised_by, helper = [], threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT])
+    # A signal that waited for the end of the call would be raised after it, and not by it.
+    sys.setprofile(lambda _, event, function: event == "c_exception" and raised_by.append(function.__name__))
     try:
         helper.start()
         with pytest.raises(KeyboardInterrupt):
             halfstep.solve(a, b, precision="f64", threads=1)
     finally:
-        helper.join()
-        signal.signal(signal.SIGINT, previous)
-    assert solving == [True]
+        sys.setprofile(None)
+    assert "solve" in raised_by
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use clap::{Args, Parser, Subcommand};
-use halfstep::{Isa, Precision, Solver};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use halfstep::{Isa, Precision};
 use tracing::level_filters::LevelFilter;
 
 const EXIT_CODES: &str = "Exit codes:
@@ -31,6 +31,17 @@ pub(crate) enum Command {
     /// Compute the capacitance of a cube, and compare it with the published value
     #[command(after_help = "Example:\n  halfstep demo --panels 40")]
     Demo(Demo),
+    /// Run programs of a saved executable by name
+    #[command(
+        after_help = "Example:\n  halfstep run solve.exe --program factor --program solve --input a=a.npy --input b=b.npy --output x=x.npy"
+    )]
+    Run(Run),
+    /// Show what an executable or a file of tables holds
+    #[command(after_help = "Example:\n  halfstep inspect solve.exe --dot | dot -Tsvg -o solve.svg")]
+    Inspect(Inspect),
+    /// List the devices, and what this machine offers them
+    #[command(after_help = "Example:\n  halfstep devices --json")]
+    Devices,
 }
 
 #[derive(Args)]
@@ -44,10 +55,76 @@ pub(crate) struct Common {
     pub(crate) threads: Option<usize>,
     /// Instruction set: auto, portable, avx2 or avx512; auto follows HALFSTEP_ISA if that is set
     #[arg(long, global = true, default_value = "auto")]
-    isa: Auto<Isa>,
+    pub(crate) isa: Auto<Isa>,
     /// What to log on standard error: off, error, warn, info, debug or trace
     #[arg(long, global = true, default_value = "warn", value_name = "LEVEL")]
     pub(crate) log_level: LevelFilter,
+    /// Write the time of each stage and operation as JSON for ui.perfetto.dev
+    #[arg(long, global = true, value_name = "FILE")]
+    pub(crate) trace: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) runtime: Runtime,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of the runtime")]
+pub(crate) struct Runtime {
+    /// Where to run
+    #[arg(long, global = true, default_value = "cpu")]
+    pub(crate) device: DeviceName,
+    /// Copies of the program that run side by side, on the model device
+    #[arg(long, global = true, default_value_t = 1, value_name = "N")]
+    pub(crate) replicas: usize,
+    /// Take the first set of cores, one for each thread, that no other exclusive run holds
+    #[arg(long, global = true)]
+    pub(crate) exclusive: bool,
+    /// Attach the device only after compiling or loading
+    #[arg(long, global = true)]
+    pub(crate) defer_attach: bool,
+    /// Save the compiled executable
+    #[arg(long, global = true, value_name = "FILE")]
+    pub(crate) save_exe: Option<PathBuf>,
+    /// Load an executable, with the options that it was compiled with, instead of building and compiling
+    #[arg(long, global = true, value_name = "FILE")]
+    pub(crate) load_exe: Option<PathBuf>,
+    /// Stop after compiling, for any --isa and without a device
+    #[arg(long, global = true)]
+    pub(crate) compile_only: bool,
+    /// Measure the candidates for kernels and block sizes, and compile with the fastest
+    #[arg(long, global = true)]
+    pub(crate) tune: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum DeviceName {
+    /// This machine's cores
+    Cpu,
+    /// Portable kernels and any number of replicas, for testing
+    Model,
+}
+
+#[derive(Args)]
+pub(crate) struct Run {
+    /// An executable from --save-exe, or from a graph in Rust or Python
+    pub(crate) exe: PathBuf,
+    /// A program to run; several run in the order given
+    #[arg(long, required = true, num_args = 1.., value_name = "NAME")]
+    pub(crate) program: Vec<String>,
+    /// Values for an input stream, or for a variable before the first program
+    #[arg(long, value_name = "NAME=FILE")]
+    pub(crate) input: Vec<NamedFile>,
+    /// A file for an output stream, or for a variable after the last program
+    #[arg(long, value_name = "NAME=FILE")]
+    pub(crate) output: Vec<NamedFile>,
+}
+
+#[derive(Args)]
+pub(crate) struct Inspect {
+    /// A file that halfstep wrote
+    pub(crate) file: PathBuf,
+    /// Draw an executable's programs in Graphviz's language
+    #[arg(long, conflicts_with = "json")]
+    pub(crate) dot: bool,
 }
 
 #[derive(Args)]
@@ -77,28 +154,35 @@ pub(crate) struct Demo {
 
 #[derive(Args)]
 pub(crate) struct Factors {
-    /// Precision of the first factors: auto, i16, bf16, f16, f32 or f64
-    #[arg(long, default_value = "auto")]
-    precision: Auto<Precision>,
+    /// Precision of the first factors: auto, i16, bf16, f16, f32 or f64 [default: auto]
+    #[arg(long)]
+    pub(crate) precision: Option<Auto<Precision>>,
     /// Fail instead of moving on to wider factors
     #[arg(long)]
-    no_fallback: bool,
+    pub(crate) no_fallback: bool,
     /// Columns in a block of the factorisation [default: by the size of A]
     #[arg(long, value_name = "NB")]
-    block: Option<usize>,
+    pub(crate) block: Option<usize>,
 }
 
-impl Factors {
-    pub(crate) fn solver(&self, common: &Common) -> Result<Solver, halfstep::Error> {
-        let solver = Solver::new().precision(self.precision.0).fallback(!self.no_fallback).block(self.block);
-        let solver = solver.threads(common.threads).isa(common.isa.0);
-        solver.check().map(|()| solver)
+#[derive(Clone)]
+pub(crate) struct NamedFile {
+    pub(crate) name: String,
+    pub(crate) path: PathBuf,
+}
+
+impl FromStr for NamedFile {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (name, path) = text.split_once('=').ok_or("it must be NAME=FILE")?;
+        Ok(Self { name: name.to_owned(), path: path.into() })
     }
 }
 
 /// A value, or `auto` to leave the choice to the library.
 #[derive(Clone, Copy)]
-struct Auto<T>(Option<T>);
+pub(crate) struct Auto<T>(pub(crate) Option<T>);
 
 impl<T: FromStr> FromStr for Auto<T> {
     type Err = T::Err;

@@ -6,18 +6,18 @@ use halfstep_kernels::Team;
 
 use crate::arguments::{Common, Demo};
 use crate::failure::Failure;
-use crate::progress::Progress;
+use crate::solving::{Source, solve};
 use crate::summary::Summary;
 
 pub(crate) fn run(arguments: &Demo, common: &Common) -> Result<(), Failure> {
-    let solver = arguments.factors.solver(common)?;
     let cube = Cube { panels: arguments.panels };
-    let a = cube.matrix(&Team::new(common.threads).map_err(Error::from)?).map_err(Error::from)?;
-    let potentials = Matrix::vector(vec![1.0; a.rows()]);
-    let solution = solver.solve_observed(&a, &potentials, &Progress::new())?;
-
-    let (capacitance, published) = (cube.capacitance(solution.x.values()), Cube::PUBLISHED_CAPACITANCE);
-    let mut summary = Summary::new(&solution.report);
+    let Some((x, report)) =
+        solve(&Generated { cube, threads: common.threads }, &arguments.factors, false, common)?
+    else {
+        return Ok(());
+    };
+    let (capacitance, published) = (cube.capacitance(x.values()), Cube::PUBLISHED_CAPACITANCE);
+    let mut summary = Summary::new(&report);
     summary.figure("capacitance", capacitance);
     summary.line(
         "capacitance",
@@ -25,4 +25,21 @@ pub(crate) fn run(arguments: &Demo, common: &Common) -> Result<(), Failure> {
     );
     summary.line("published", format!("{published:.6} (Hwang and Mascagni, 2004)"));
     summary.print(common.json)
+}
+
+struct Generated {
+    cube: Cube,
+    threads: Option<usize>,
+}
+
+impl Source for Generated {
+    fn shapes(&self) -> Result<[(usize, usize); 2], Failure> {
+        let n = self.cube.unknowns();
+        Ok([(n, n), (n, 1)])
+    }
+
+    fn system(&self) -> Result<[Matrix<'static>; 2], Failure> {
+        let a = self.cube.matrix(&Team::new(self.threads).map_err(Error::from)?).map_err(Error::from)?;
+        Ok([a, Matrix::vector(vec![1.0; self.cube.unknowns()])])
+    }
 }

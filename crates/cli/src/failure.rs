@@ -4,24 +4,24 @@ use std::fmt::Display;
 use std::io::Write;
 
 use halfstep::io::ReadError;
-use halfstep::{Error, ErrorKind};
-
-const OTHER: u8 = 1;
-pub(crate) const BAD_INPUT: u8 = 2;
-const UNTRUSTWORTHY: u8 = 3;
+use halfstep::{Error, ErrorKind, graph};
 
 pub(crate) struct Failure {
-    code: u8,
+    kind: ErrorKind,
     message: String,
 }
 
 impl Failure {
+    pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
     pub(crate) fn bad_input(message: impl Display) -> Self {
-        Self { code: BAD_INPUT, message: message.to_string() }
+        Self::new(ErrorKind::BadInput, message)
     }
 
     pub(crate) fn other(message: impl Display) -> Self {
-        Self { code: OTHER, message: message.to_string() }
+        Self::new(ErrorKind::Other, message)
     }
 
     /// Names the file that the failure is about.
@@ -37,18 +37,19 @@ impl Failure {
     /// Prints the message, and returns the exit code.
     pub(crate) fn announce(self) -> u8 {
         say("error", &self.message);
-        self.code
+        self.kind.exit_code()
     }
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let code = match error.kind() {
-            ErrorKind::BadInput => BAD_INPUT,
-            ErrorKind::Untrustworthy => UNTRUSTWORTHY,
-            _ => OTHER,
-        };
-        Self { code, message: error.to_string() }
+        Self::new(error.kind(), error)
+    }
+}
+
+impl From<graph::Error> for Failure {
+    fn from(error: graph::Error) -> Self {
+        Self::new(error.kind(), error)
     }
 }
 

@@ -4,14 +4,21 @@
 
 mod arguments;
 mod demo;
+mod devices;
 mod failure;
+mod inspect;
+mod logging;
 mod progress;
+mod run;
+mod runtime;
 mod solve;
+mod solving;
 mod summary;
 
 use std::ffi::OsString;
 
 use clap::Parser;
+use halfstep::ErrorKind;
 
 use crate::arguments::{Arguments, Command};
 
@@ -21,16 +28,15 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
         Ok(arguments) => arguments,
         Err(error) => {
             let _ = error.print();
-            return if error.use_stderr() { failure::BAD_INPUT } else { 0 };
+            return if error.use_stderr() { ErrorKind::BadInput.exit_code() } else { 0 };
         }
     };
-    let log = tracing_subscriber::fmt().with_max_level(common.log_level).with_target(false);
-    // This fails only on a second run in one process, which keeps the first one's log.
-    let _ = log.with_timer(tracing_subscriber::fmt::time::uptime()).with_writer(std::io::stderr).try_init();
-
-    let result = match command {
-        Command::Solve(arguments) => solve::run(&arguments, &common),
-        Command::Demo(arguments) => demo::run(&arguments, &common),
-    };
+    let result = logging::around(&common, || match &command {
+        Command::Solve(arguments) => solve::run(arguments, &common),
+        Command::Demo(arguments) => demo::run(arguments, &common),
+        Command::Run(arguments) => run::run(arguments, &common),
+        Command::Inspect(arguments) => inspect::run(arguments, &common),
+        Command::Devices => devices::run(&common),
+    });
     result.map_or_else(|failure| failure.announce(), |()| 0)
 }

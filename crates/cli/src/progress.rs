@@ -20,6 +20,10 @@ impl Progress {
         Self { bar: bar.with_finish(ProgressFinish::AndClear), start: Instant::now() }
     }
 
+    pub(crate) fn clear(&self) {
+        self.bar.finish_and_clear();
+    }
+
     /// `done` is from 0 to 1.
     pub(crate) fn show(&self, task: String, done: f64) {
         if self.start.elapsed() >= QUIET {

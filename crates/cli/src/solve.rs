@@ -5,39 +5,75 @@ use std::path::Path;
 
 use halfstep::io::{MatrixOutput, read_matrix_with};
 use halfstep::{Error, Matrix, Precision};
+use halfstep_io::read_shape;
 
 use crate::arguments::{Common, Solve};
 use crate::failure::{Failure, say};
 use crate::progress::Progress;
+use crate::solving::{Source, solve};
 use crate::summary::Summary;
 
 /// The rows and columns of X that are shown when it goes to no file.
 const SHOWN: (usize, usize) = (10, 4);
 
 pub(crate) fn run(arguments: &Solve, common: &Common) -> Result<(), Failure> {
-    let solver = arguments.factors.solver(common)?.force(arguments.force);
     let output =
         arguments.output.as_ref().map(MatrixOutput::check).transpose().map_err(Failure::bad_input)?;
-    let a = read(&arguments.a)?;
-    let b = match &arguments.b {
-        Some(path) => as_columns(read(path)?, a.rows(), path),
-        None => row_sums(&a).map_err(|failure| failure.about(arguments.a.display()))?,
+    let Some((x, report)) = solve(arguments, &arguments.factors, arguments.force, common)? else {
+        return Ok(());
     };
-    let solution =
-        solver.solve_observed(&a, &b, &Progress::new()).map_err(|error| explain(error, arguments))?;
-
-    let mut summary = Summary::new(&solution.report);
+    let mut summary = Summary::new(&report);
     if arguments.b.is_none() {
-        let error = solution.x.values().iter().map(|x| (x - 1.0).abs()).fold(0.0, f64::max);
+        let error = x.values().iter().map(|x| (x - 1.0).abs()).fold(0.0, f64::max);
         summary.figure("forward_error", error);
         summary.line("forward error", format!("{error:.1e}"));
     }
     match output {
-        Some(output) => output.write(&solution.x).map_err(Failure::other)?,
-        None if arguments.b.is_some() => show(&solution.x, &mut summary),
+        Some(output) => output.write(&x).map_err(Failure::other)?,
+        None if arguments.b.is_some() => show(&x, &mut summary),
         None => {}
     }
     summary.print(common.json)
+}
+
+impl Source for Solve {
+    fn shapes(&self) -> Result<[(usize, usize); 2], Failure> {
+        let a = read_shape(&self.a)?;
+        let b = self
+            .b
+            .as_ref()
+            .map(|path| read_shape(path).map(|b| Some(b).filter(|&b| !is_typed_as_row(b, a.0, path))));
+        Ok([a, b.transpose()?.flatten().unwrap_or((a.0, 1))])
+    }
+
+    fn system(&self) -> Result<[Matrix<'static>; 2], Failure> {
+        let a = read(&self.a)?;
+        let Some(path) = &self.b else {
+            let b = row_sums(&a).map_err(|failure| failure.about(self.a.display()))?;
+            return Ok([a, b]);
+        };
+        let b = read(path)?;
+        let is_row = is_typed_as_row((b.rows(), b.columns()), a.rows(), path);
+        Ok([a, if is_row { Matrix::vector(b.into_values()) } else { b }])
+    }
+
+    fn explain(&self, error: Error) -> Failure {
+        let hint = match &error {
+            Error::Singular { .. } => Some("--force gives the best x anyway"),
+            Error::NotConverged { attempts }
+                if attempts.iter().all(|attempt| attempt.precision != Precision::F64) =>
+            {
+                Some("without --no-fallback, wider factors are tried")
+            }
+            _ => None,
+        };
+        let file = match (&error, &self.b) {
+            (Error::RightHandSide { .. }, Some(b)) => b,
+            _ => &self.a,
+        };
+        let failure = Failure::from(error).about(file.display());
+        hint.into_iter().fold(failure, Failure::with_hint)
+    }
 }
 
 fn read(path: &Path) -> Result<Matrix<'static>, Failure> {
@@ -52,13 +88,13 @@ fn read(path: &Path) -> Result<Matrix<'static>, Failure> {
 }
 
 /// People type a vector on one line as often as in one column. A `.npy` file says what it means.
-fn as_columns(b: Matrix<'static>, n: usize, path: &Path) -> Matrix<'static> {
+fn is_typed_as_row(shape: (usize, usize), n: usize, path: &Path) -> bool {
     let is_npy = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));
-    if is_npy || n == 1 || (b.rows(), b.columns()) != (1, n) {
-        return b;
+    let is_row = !is_npy && n > 1 && shape == (1, n);
+    if is_row {
+        say("note", format_args!("{}: its one row is taken as a column", path.display()));
     }
-    say("note", format_args!("{}: its one row is taken as a column", path.display()));
-    Matrix::vector(b.into_values())
+    is_row
 }
 
 fn row_sums(a: &Matrix<'_>) -> Result<Matrix<'static>, Failure> {
@@ -77,24 +113,6 @@ fn row_sums(a: &Matrix<'_>) -> Result<Matrix<'static>, Failure> {
     }
     say("note", "no B was given, so b = A·ones, and x should be all ones");
     Ok(Matrix::vector(sums))
-}
-
-fn explain(error: Error, arguments: &Solve) -> Failure {
-    let hint = match &error {
-        Error::Singular { .. } => Some("--force gives the best x anyway"),
-        Error::NotConverged { attempts }
-            if attempts.iter().all(|attempt| attempt.precision != Precision::F64) =>
-        {
-            Some("without --no-fallback, wider factors are tried")
-        }
-        _ => None,
-    };
-    let file = match (&error, &arguments.b) {
-        (Error::RightHandSide { .. }, Some(b)) => b,
-        _ => &arguments.a,
-    };
-    let failure = Failure::from(error).about(file.display());
-    hint.into_iter().fold(failure, Failure::with_hint)
 }
 
 fn show(x: &Matrix<'_>, summary: &mut Summary<'_>) {

@@ -1,6 +1,5 @@
-//! The report of a solve on standard output, for people or as JSON.
+//! Reports on standard output, for people or as JSON.
 
-use std::fmt::Write as _;
 use std::io::Write as _;
 
 use halfstep::Report;
@@ -53,21 +52,28 @@ impl<'a> Summary<'a> {
 
     pub(crate) fn print(&self, json: bool) -> Result<(), Failure> {
         self.report.warnings.iter().for_each(|warning| say("warning", warning));
-        let mut text = String::new();
-        if json {
-            text = serde_json::to_string(self).map_err(Failure::other)? + "\n";
-        } else {
-            self.lines
-                .iter()
-                .try_for_each(|(label, line)| writeln!(text, "{label:<16}{line}"))
-                .map_err(Failure::other)?;
-        }
-        let mut out = std::io::stdout();
-        let written = out.write_all(text.as_bytes()).and_then(|()| out.flush());
-        written.map_err(|error| Failure::other(format!("cannot write the report: {error}")))
+        print(json, self, &self.lines)
     }
 }
 
-fn counted(count: usize, thing: &str) -> String {
+/// Prints `fields` as JSON, or else `lines` with their labels.
+pub(crate) fn print(json: bool, fields: &impl Serialize, lines: &[(&str, String)]) -> Result<(), Failure> {
+    if json {
+        return print_text(&(serde_json::to_string(fields).map_err(Failure::other)? + "\n"));
+    }
+    // Names come from users' files, and must not steer the terminal.
+    let line = |(label, text): &(&str, String)| {
+        format!("{label:<16}{}\n", text.replace(char::is_control, "\u{fffd}"))
+    };
+    print_text(&lines.iter().map(line).collect::<String>())
+}
+
+pub(crate) fn print_text(text: &str) -> Result<(), Failure> {
+    let mut out = std::io::stdout();
+    let written = out.write_all(text.as_bytes()).and_then(|()| out.flush());
+    written.map_err(|error| Failure::other(format!("cannot write the report: {error}")))
+}
+
+pub(crate) fn counted(count: usize, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }

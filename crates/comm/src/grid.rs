@@ -86,6 +86,24 @@ impl Group<'_> {
         self.others().try_for_each(|other| self.send(other, values))
     }
 
+    /// Gives every member the `values` of all, combined in the members' order, so that all get the same bits.
+    pub fn all_reduce<T: Pod>(
+        self,
+        values: &mut [T],
+        combine: impl Fn(&mut [T], &[T]),
+    ) -> Result<(), CommError> {
+        if self.member > 0 {
+            self.send(0, values)?;
+        } else if self.size > 1 {
+            let mut theirs = values.to_vec();
+            for other in self.others() {
+                self.receive(other, &mut theirs)?;
+                combine(values, &theirs);
+            }
+        }
+        self.broadcast(0, values)
+    }
+
     /// The `values` of all members, which have one length, one after another.
     pub fn all_gather<T: Pod>(self, values: &[T]) -> Result<Vec<T>, CommError> {
         let mut all = values.repeat(self.size);

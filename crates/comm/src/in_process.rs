@@ -15,6 +15,12 @@ pub struct InProcess {
 impl InProcess {
     /// Runs `work` on `size` ranks, a thread each, and returns their results by rank.
     pub fn run<R: Send>(size: usize, work: impl Fn(&InProcess) -> R + Sync) -> Vec<R> {
+        Self::run_with(vec![(); size], |rank, ()| work(rank))
+    }
+
+    /// As [`run`](Self::run), with one rank for each of `states`. Rank 0 runs on the calling thread.
+    pub fn run_with<S: Send, R: Send>(states: Vec<S>, work: impl Fn(&InProcess, S) -> R + Sync) -> Vec<R> {
+        let size = states.len();
         let mut ranks: Vec<Self> =
             (0..size).map(|rank| Self { rank, to: Vec::new(), from: Vec::new() }).collect();
         for source in 0..size {
@@ -25,10 +31,16 @@ impl InProcess {
             }
         }
         let work = &work;
+        let mut tasks = ranks.into_iter().zip(states).map(|(rank, state)| move || work(&rank, state));
         std::thread::scope(|scope| {
-            let threads: Vec<_> = ranks.into_iter().map(|rank| scope.spawn(move || work(&rank))).collect();
+            let first = tasks.next();
+            let threads: Vec<_> = tasks.map(|task| scope.spawn(task)).collect();
+            let first = first.map(|task| task());
             let joined = threads.into_iter().map(|thread| thread.join());
-            joined.map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+            first
+                .into_iter()
+                .chain(joined.map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+                .collect()
         })
     }
 }

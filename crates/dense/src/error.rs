@@ -49,6 +49,17 @@ pub enum ErrorKind {
     Other,
 }
 
+impl ErrorKind {
+    /// The exit code of a command that fails in this way.
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Other => 1,
+            Self::BadInput => 2,
+            Self::Untrustworthy => 3,
+        }
+    }
+}
+
 impl Error {
     /// The class of the error.
     pub fn kind(&self) -> ErrorKind {

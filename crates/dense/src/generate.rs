@@ -14,10 +14,15 @@ impl Cube {
     /// The capacitance in units of 4πε₀, from Hwang and Mascagni (2004).
     pub const PUBLISHED_CAPACITANCE: f64 = 0.660678;
 
+    /// The number of panels.
+    pub fn unknowns(self) -> usize {
+        (self.panels as usize).saturating_pow(2).saturating_mul(6)
+    }
+
     /// The potential at the centre of each panel from a unit charge density on each.
     pub fn matrix(self, team: &Team) -> Result<Matrix<'static>, MemoryError> {
         let (m, h) = (self.panels as usize, self.side());
-        let n = m.saturating_mul(m).saturating_mul(6);
+        let n = self.unknowns();
         let mut values = memory::zeros(n, n)?;
         let centre = |panel: usize| {
             let face = panel / (m * m);

@@ -10,7 +10,7 @@ use crate::condition::{self, Probe};
 use crate::factors::{Factors, Plan};
 use crate::ladder::Ladder;
 use crate::refine::{Column, Patience};
-use crate::{Attempt, Error, Outcome, ROUNDOFF, Solver, Stage};
+use crate::{Attempt, Error, Outcome, ROUNDOFF, Settings, Stage};
 
 /// Below this reciprocal condition number only `f64` factors are believed, and the user is warned.
 pub(crate) const ILL_CONDITIONED: f64 = 1e-12;
@@ -49,7 +49,7 @@ impl Trial {
 }
 
 pub(crate) struct Job<'a> {
-    pub(crate) options: &'a Solver,
+    pub(crate) options: &'a Settings,
     pub(crate) batches: Batches<'a>,
     pub(crate) attempts: Vec<Attempt>,
 }
@@ -77,8 +77,7 @@ impl Job<'_> {
 
     fn climb(&mut self, precision: Precision) -> Result<(Arc<Proven>, Tally), Error> {
         let Batches { system, observer, .. } = self.batches;
-        let mut plan =
-            Plan { precision, block: self.options.block.unwrap_or(self.ladder().block()), shuffle: false };
+        let mut plan = Plan { precision, block: self.options.block_for(system.n()), shuffle: false };
         loop {
             let (start, precision) = (Instant::now(), plan.precision);
             observer.progress(Stage::Factoring(precision), 0.0);

@@ -5,6 +5,7 @@
 
 use halfstep_kernels::{Cpu, Precision};
 
+use crate::Settings;
 use crate::refine::Patience;
 
 /// What reading one byte from memory costs.
@@ -52,15 +53,6 @@ impl Ladder {
             && self.total(Precision::F64) < (steps + 2) as f64 * self.step(precision)
     }
 
-    /// The block size. Wide blocks feed the kernels best, but put more of the work into the panels.
-    pub(crate) fn block(self) -> usize {
-        match self.n {
-            0..1024 => 64,
-            1024..3072 => 128,
-            _ => 256,
-        }
-    }
-
     /// The first of the cheapest.
     fn cheapest<const N: usize>(self, choices: [Precision; N]) -> Precision {
         choices.into_iter().min_by(|&a, &b| self.total(a).total_cmp(&self.total(b))).unwrap_or(Precision::F64)
@@ -74,7 +66,7 @@ impl Ladder {
             Precision::F64 => (flops, 8.0, 1.0),
             Precision::F32 => (flops / 2.0, 4.0, 4.0),
             _ => {
-                let in_panels = flops.min(self.block() as f64);
+                let in_panels = flops.min(Settings::default().block_for(self.n) as f64);
                 ((in_panels + (flops - in_panels) / self.cpu.i16_speedup()) / 2.0, 4.0, 8.0)
             }
         };

@@ -19,6 +19,7 @@ mod observer;
 mod refine;
 mod report;
 mod scan;
+mod settings;
 mod solver;
 mod system;
 mod triangular;
@@ -27,6 +28,7 @@ mod warnings;
 pub use error::{Error, ErrorKind};
 pub use observer::{Observer, Stage};
 pub use report::{Attempt, Method, Outcome, Report, Solution};
+pub use settings::Settings;
 pub use solver::{Factorization, Solver};
 
 /// The unit roundoff of `f64`, 2⁻⁵³.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use halfstep_kernels::{Isa, Matrix, Precision};
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 /// The solution of A·X = B, and how it was found.
 #[derive(Clone, Debug)]
@@ -24,7 +24,6 @@ pub struct Report {
     /// The number of columns of B.
     pub right_hand_sides: usize,
     /// The precision of the factors that gave x.
-    #[serde(serialize_with = "by_name")]
     pub precision: Precision,
     /// The kind of those factors.
     pub factorization: Method,
@@ -41,7 +40,6 @@ pub struct Report {
     /// What a user should be told about x.
     pub warnings: Vec<String>,
     /// The instruction set of the kernels.
-    #[serde(serialize_with = "by_name")]
     pub isa: Isa,
     /// The threads that were available.
     pub threads: usize,
@@ -63,7 +61,6 @@ pub enum Method {
 #[non_exhaustive]
 pub struct Attempt {
     /// The precision of the factors.
-    #[serde(serialize_with = "by_name")]
     pub precision: Precision,
     /// How the attempt ended.
     pub outcome: Outcome,
@@ -104,8 +101,4 @@ impl fmt::Display for Attempt {
             Outcome::Singular => write!(f, "showed the matrix to be singular"),
         }
     }
-}
-
-fn by_name<S: Serializer>(value: &impl fmt::Display, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(value)
 }

@@ -10,28 +10,20 @@ use crate::equilibrate::Equilibration;
 use crate::job::{Job, Proven};
 use crate::system::System;
 use crate::warnings::warnings;
-use crate::{Error, Method, Observer, ROUNDOFF, Report, Solution};
+use crate::{Error, Method, Observer, ROUNDOFF, Report, Settings, Solution};
 
-const LARGEST_BLOCK: usize = 2048;
 /// Flops that are over before a second thread has woken.
 const SERIAL_FLOPS: f64 = 1e7;
 
 /// Solves A·X = B. The defaults suit most systems, and each option can be set in a chain.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Solver {
-    pub(crate) precision: Option<Precision>,
-    pub(crate) fallback: bool,
-    pub(crate) force: bool,
-    pub(crate) block: Option<usize>,
+    settings: Settings,
     threads: Option<usize>,
     isa: Option<Isa>,
-}
-
-impl Default for Solver {
-    fn default() -> Self {
-        Self { precision: None, fallback: true, force: false, block: None, threads: None, isa: None }
-    }
+    /// The kernels and threads of a device, in the place of `threads` and `isa`.
+    device: Option<Machine>,
 }
 
 impl Solver {
@@ -40,25 +32,35 @@ impl Solver {
         Self::default()
     }
 
+    #[doc(hidden)]
+    pub fn on_device(settings: Settings, machine: Machine) -> Self {
+        Self { settings, device: Some(machine), ..Self::default() }
+    }
+
+    #[doc(hidden)]
+    pub fn settings(&self) -> Settings {
+        self.settings
+    }
+
     /// The precision of the first factors. By default, the fastest that is likely to succeed.
     pub fn precision(self, precision: impl Into<Option<Precision>>) -> Self {
-        Self { precision: precision.into(), ..self }
+        Self { settings: Settings { precision: precision.into(), ..self.settings }, ..self }
     }
 
     /// Whether factors that fail are followed by wider ones. On by default.
     pub fn fallback(self, fallback: bool) -> Self {
-        Self { fallback, ..self }
+        Self { settings: Settings { fallback, ..self.settings }, ..self }
     }
 
     /// Whether to return the best x of `f64` factors even if the matrix is singular or x fails the checks. The
     /// report then has `verified` false, and a warning. Off by default.
     pub fn force(self, force: bool) -> Self {
-        Self { force, ..self }
+        Self { settings: Settings { force, ..self.settings }, ..self }
     }
 
     /// The width of a block column, up to 2048. By default it follows the size of the matrix.
     pub fn block(self, block: impl Into<Option<usize>>) -> Self {
-        Self { block: block.into(), ..self }
+        Self { settings: Settings { block: block.into(), ..self.settings }, ..self }
     }
 
     /// The number of threads, which does not change the result. By default, one for each core.
@@ -88,9 +90,7 @@ impl Solver {
         b: &Matrix<'_>,
         observer: &dyn Observer,
     ) -> Result<Solution, Error> {
-        let start = Instant::now();
-        check_shapes(a, b)?;
-        Ok(Prepared::new(self, a.borrowed())?.solve(b, None, observer, start)?.0)
+        Ok(self.factor_and_solve(a.borrowed(), b, observer)?.1)
     }
 
     /// Factors A, to solve with it many times. Refinement needs A itself, so the result keeps it: pass
@@ -105,20 +105,31 @@ impl Solver {
         a: Matrix<'a>,
         observer: &dyn Observer,
     ) -> Result<Factorization<'a>, Error> {
-        let start = Instant::now();
         let nothing =
             Matrix::new(Vec::new(), a.rows(), 0, Order::ColumnMajor).expect("no columns, no values");
-        check_shapes(&a, &nothing)?;
+        Ok(self.factor_and_solve(a, &nothing, observer)?.0)
+    }
+
+    /// [`factor`](Self::factor) and a first solve, in the time of [`solve`](Self::solve) and with its bits.
+    pub fn factor_and_solve<'a>(
+        &self,
+        a: Matrix<'a>,
+        b: &Matrix<'_>,
+        observer: &dyn Observer,
+    ) -> Result<(Factorization<'a>, Solution), Error> {
+        let start = Instant::now();
+        check_shapes(&a, b)?;
         let prepared = Prepared::new(self, a)?;
-        let (Solution { report, .. }, proven) = prepared.solve(&nothing, None, observer, start)?;
-        Ok(Factorization { prepared, proven: Mutex::new(proven), report })
+        let (solution, proven) = prepared.solve(b, None, observer, start)?;
+        Ok((
+            Factorization { prepared, proven: Mutex::new(proven), report: solution.report.clone() },
+            solution,
+        ))
     }
 
     fn machine(&self) -> Result<Machine, Error> {
-        if let Some(block) = self.block.filter(|block| !(1..=LARGEST_BLOCK).contains(block)) {
-            return Err(Error::Block { block, most: LARGEST_BLOCK });
-        }
-        Ok(Machine::new(self.isa, self.threads)?)
+        self.settings.check()?;
+        Ok(self.device.clone().map_or_else(|| Machine::new(self.isa, self.threads), Ok)?)
     }
 }
 
@@ -151,7 +162,12 @@ impl Factorization<'_> {
         Ok(solution)
     }
 
-    /// How the first factors were found. It is the report of a solve with no right-hand sides.
+    /// The matrix that was factored.
+    pub fn matrix(&self) -> &Matrix<'_> {
+        &self.prepared.a
+    }
+
+    /// How the first factors were found. It is the report of the solve that came with them, or of one with no right-hand sides.
     pub fn report(&self) -> &Report {
         &self.report
     }
@@ -186,14 +202,14 @@ impl<'a> Prepared<'a> {
         let (isa, threads) = (machine.cpu.isa(), machine.team.size());
         let machine = sized(machine, n, count);
         check_finite(machine.cpu, b)?;
-        if self.equilibration.scaling.has_empty_line && !self.options.force {
+        if self.equilibration.scaling.has_empty_line && !self.options.settings.force {
             return Err(Error::Singular { rcond: 0.0 });
         }
 
         let mut x = memory::zeros(n, count)?;
         let system = System::new(&machine, MatRef::from(&self.a), &self.equilibration);
         let batches = Batches { system: &system, observer, b: b.into(), x: &mut x };
-        let mut job = Job { options: &self.options, batches, attempts: Vec::new() };
+        let mut job = Job { options: &self.options.settings, batches, attempts: Vec::new() };
         let (proven, tally) = job.run(existing)?;
         let attempts = job.attempts;
 

@@ -56,7 +56,8 @@ impl Integers<'_> {
 enum Grouping<'a> {
     Offsets(Integers<'a>),
     Lengths(Integers<'a>),
-    Unpooled,
+    /// Every bag has this length.
+    Fixed(usize),
 }
 
 /// A batch of bags, each a list of rows. With several tables, all bags of the first come first, and each table has
@@ -81,9 +82,14 @@ impl<'a> Bags<'a> {
         Self { grouping: Grouping::Lengths(lengths.into()), ..Self::unpooled(indices) }
     }
 
+    /// Every bag has `length` indices.
+    pub fn with_length(indices: impl Into<Integers<'a>>, length: usize) -> Self {
+        Self { grouping: Grouping::Fixed(length), ..Self::unpooled(indices) }
+    }
+
     /// Each index is a bag of its own.
     pub fn unpooled(indices: impl Into<Integers<'a>>) -> Self {
-        Self { indices: indices.into(), grouping: Grouping::Unpooled, weights: None, mean: false }
+        Self { indices: indices.into(), grouping: Grouping::Fixed(1), weights: None, mean: false }
     }
 
     /// Multiplies the row of each index by its weight.
@@ -102,7 +108,7 @@ impl<'a> Bags<'a> {
         let count = match self.grouping {
             Grouping::Offsets(offsets) => offsets.len().checked_sub(1).ok_or(Error::NoOffsets)?,
             Grouping::Lengths(lengths) => lengths.len(),
-            Grouping::Unpooled => indices,
+            Grouping::Fixed(length) => indices.checked_div(length).unwrap_or(0),
         };
         u32::try_from(indices.max(count)).map_err(|_| Error::TooMany(indices.max(count)))?;
 
@@ -112,7 +118,7 @@ impl<'a> Bags<'a> {
             let left = indices - end;
             let fits = |length: Option<i64>| usize::try_from(length?).ok().filter(|&length| length <= left);
             end += match self.grouping {
-                Grouping::Unpooled => 1,
+                Grouping::Fixed(length) => length,
                 Grouping::Lengths(lengths) => {
                     let value = lengths.get(bag);
                     let Some(length) = fits(Some(value)) else {

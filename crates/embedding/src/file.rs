@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use crate::error::expect_size;
 use crate::{Error, Optimizer, Table, TableSpec};
 
-const KIND: Kind = Kind { name: "tables", version: 1 };
+/// What such a file says it is.
+pub const KIND: Kind = Kind { name: "tables", version: 1 };
 
 #[derive(Serialize, Deserialize)]
 struct Details {

@@ -83,6 +83,11 @@ impl Optimizer {
         Self { prefetch: distance.into(), ..self }
     }
 
+    /// The rule.
+    pub fn rule(&self) -> Rule {
+        self.rule
+    }
+
     /// Checks the settings.
     pub fn check(&self) -> Result<(), Error> {
         let share = |beta: f32| (0.0..1.0).contains(&beta);

@@ -33,7 +33,8 @@ impl TableSpec {
         Self { padding: row.into(), ..self }
     }
 
-    pub(crate) fn check(&self, table: usize) -> Result<(), Error> {
+    #[doc(hidden)]
+    pub fn check(&self, table: usize) -> Result<(), Error> {
         Rows::new::<f32>(&[], self.format, self.dim)?;
         u32::try_from(self.rows).map_err(|_| RowsError::TooMany(self.rows))?;
         match self.padding {

@@ -41,6 +41,34 @@ pub mod embedding {
     pub use halfstep_kernels::embedding::{Decay, Format, Rounding, RowsError, Rule};
 }
 
+/// The runtime: build a graph, compile it once, save it, and run its programs by name.
+///
+/// ```
+/// use halfstep::graph::{Binding, Compiler, Cpu, DType, Engine, Graph, Init, Optimizer, Program, Rule};
+///
+/// let mut graph = Graph::new();
+/// let (x, y) = (graph.input("x", DType::F32, &[3, 2])?, graph.input("y", DType::F32, &[3])?);
+/// let w = graph.variable("w", DType::F32, &[2], Init::ZEROS)?;
+/// let predicted = graph.matmul(x, w)?;
+/// let loss = graph.squared_loss(predicted, y)?;
+/// let step = graph.minimize(loss, &[w], &Optimizer::new(Rule::Sgd, 0.5))?;
+/// graph.program("fit", Program::repeat(100, step))?;
+///
+/// let mut engine = Engine::new(&Compiler::new().compile(&graph)?, &Cpu::new())?;
+/// let (x, y, mut w) = ([1f32, 0.0, 0.0, 1.0, 1.0, 1.0], [2f32, 3.0, 5.0], [0f32; 2]);
+/// engine.run("fit", &mut [Binding::input("x", &x), Binding::input("y", &y)])?;
+/// engine.get("w", &mut w)?;
+/// assert!((w[0] - 2.0).abs() < 1e-5 && (w[1] - 3.0).abs() < 1e-5);
+/// # Ok::<(), halfstep::graph::Error>(())
+/// ```
+pub mod graph {
+    pub use halfstep_graph::{
+        Application, Binding, Closures, Compiler, Cpu, DType, Device, Direction, Driver, Element, Engine,
+        Error, Executable, Factors, Graph, Init, Model, Operand, Optimizer, Pooling, Program, Progress, Rule,
+        Signature, Step, Tensor,
+    };
+}
+
 /// Matrix Market, `.npy` and delimited text.
 pub mod io {
     pub use halfstep_io::{

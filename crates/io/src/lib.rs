@@ -35,5 +35,5 @@ pub mod tensors;
 pub use error::{ReadError, ReadErrorKind, Token};
 pub use halfstep_kernels::memory::MemoryError;
 pub use halfstep_kernels::{Matrix, Order};
-pub use output::{MatrixOutput, WriteError};
-pub use read::{MatrixFile, read_matrix, read_matrix_with};
+pub use output::{MatrixOutput, OutputPath, WriteError};
+pub use read::{MatrixFile, read_matrix, read_matrix_with, read_shape, read_tensor};

@@ -10,8 +10,30 @@ use crate::{Matrix, atomic, delimited, matrix_market, npy};
 
 /// An output path that has been checked before the work starts, so that no result is lost to a typo.
 #[derive(Clone, Debug)]
+pub struct OutputPath(PathBuf);
+
+impl OutputPath {
+    /// Checks that the folder exists and is writable, and that `path` is neither a directory nor read-only. It
+    /// leaves no file behind.
+    pub fn check(path: impl AsRef<Path>) -> Result<Self, WriteError> {
+        let path = path.as_ref().to_owned();
+        match atomic::check(&path) {
+            Ok(()) => Ok(Self(path)),
+            Err(cause) => Err(WriteError { path, cause }),
+        }
+    }
+
+    /// Lets `fill` write beside the target, syncs that file and renames it into place. An existing file keeps its
+    /// mode, and a symbolic link is written through.
+    pub fn write(&self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), WriteError> {
+        atomic::write(&self.0, |file| fill(file)).map_err(|cause| WriteError { path: self.0.clone(), cause })
+    }
+}
+
+/// A checked path for a matrix.
+#[derive(Clone, Debug)]
 pub struct MatrixOutput {
-    path: PathBuf,
+    path: OutputPath,
     format: Format,
     gzip: bool,
 }
@@ -30,7 +52,7 @@ impl MatrixOutput {
     /// `.gz`. The folder must exist and be writable, and `path` must be neither a directory nor read-only.
     pub fn check(path: impl AsRef<Path>) -> Result<Self, WriteError> {
         let path = path.as_ref();
-        atomic::check(path).map_err(|cause| WriteError { path: path.to_owned(), cause })?;
+        let checked = OutputPath::check(path)?;
         let (extension, gzip) = format_extension(path);
         let format = match extension.as_str() {
             "npy" => Format::Npy,
@@ -44,7 +66,7 @@ impl MatrixOutput {
                 return Err(WriteError::invalid(path, reason.to_owned()));
             }
         };
-        Ok(Self { path: path.to_owned(), format, gzip })
+        Ok(Self { path: checked, format, gzip })
     }
 
     /// Writes the matrix beside the target, syncs it and renames it into place.
@@ -52,24 +74,30 @@ impl MatrixOutput {
     /// An existing file keeps its mode, and a symbolic link is written through. In `.npy`, one column is a
     /// 1-D array. Text holds the fewest digits that read back as the same `f64`.
     pub fn write(&self, matrix: &Matrix<'_>) -> Result<(), WriteError> {
-        let written = atomic::write(&self.path, |file| {
+        let shape = [matrix.rows(), matrix.columns()];
+        self.write_shaped(matrix, &shape[..if matrix.columns() == 1 { 1 } else { 2 }])
+    }
+
+    /// As [`write`](Self::write), but a `.npy` file gets `shape`, which has as many values.
+    #[doc(hidden)]
+    pub fn write_shaped(&self, matrix: &Matrix<'_>, shape: &[usize]) -> Result<(), WriteError> {
+        self.path.write(|file| {
             if self.gzip {
                 let mut compressed = GzEncoder::new(file, Compression::default());
-                self.format.write(&mut compressed, matrix)?;
+                self.format.write(&mut compressed, matrix, shape)?;
                 compressed.try_finish()
             } else {
-                self.format.write(file, matrix)
+                self.format.write(file, matrix, shape)
             }
-        });
-        written.map_err(|cause| WriteError { path: self.path.clone(), cause })
+        })
     }
 }
 
 impl Format {
-    fn write(self, out: &mut dyn Write, matrix: &Matrix<'_>) -> io::Result<()> {
+    fn write(self, out: &mut dyn Write, matrix: &Matrix<'_>, shape: &[usize]) -> io::Result<()> {
         let mut out = BufWriter::with_capacity(64 << 10, out);
         match self {
-            Self::Npy => npy::write(&mut out, matrix)?,
+            Self::Npy => npy::write(&mut out, matrix, shape)?,
             Self::MatrixMarket => matrix_market::write(&mut out, matrix)?,
             Self::Delimited(separator) => delimited::write(&mut out, matrix, separator)?,
         }

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use crate::draft::Draft;
+use crate::draft::{Draft, Wanted};
 use crate::error::{Fault, ReadError, ReadErrorKind};
 use crate::lines::{Lines, is_comment};
 use crate::output::format_extension;
@@ -58,23 +58,39 @@ pub fn read_matrix_with(
     path: impl AsRef<Path>,
     watch: &mut dyn FnMut(u64, u64) -> ControlFlow<()>,
 ) -> Result<MatrixFile, ReadError> {
-    let path = path.as_ref();
-    let Draft { rows, columns, order, values, notes } =
-        read_by_content(path, watch).map_err(|fault| fault.in_file(path))?;
-    Ok(MatrixFile {
-        matrix: Matrix::new(values, rows, columns, order).expect("every reader fills its shape"),
-        notes: notes.iter().map(|note| format!("{}: {note}", path.display())).collect(),
-    })
+    Ok(read(path.as_ref(), watch, Wanted::Matrix)?.0)
 }
 
-fn read_by_content(path: &Path, watch: Watch<'_>) -> Result<Draft, Fault> {
+/// A file's values and their shape. A `.npy` file in C order may have any axes, of which all but the last are the
+/// matrix's rows.
+pub fn read_tensor(path: &Path) -> Result<(MatrixFile, Vec<usize>), ReadError> {
+    read(path, &mut |_, _| ControlFlow::Continue(()), Wanted::Tensor)
+}
+
+/// The rows and columns of a matrix. Only delimited text, which has no header for them, is read to its end.
+pub fn read_shape(path: &Path) -> Result<(usize, usize), ReadError> {
+    let draft = read_by_content(path, &mut |_, _| ControlFlow::Continue(()), Wanted::Shape);
+    draft.map(|draft| (draft.rows, draft.columns)).map_err(|fault| fault.in_file(path))
+}
+
+fn read(path: &Path, watch: Watch<'_>, wanted: Wanted) -> Result<(MatrixFile, Vec<usize>), ReadError> {
+    let Draft { rows, columns, order, values, notes, axes } =
+        read_by_content(path, watch, wanted).map_err(|fault| fault.in_file(path))?;
+    let file = MatrixFile {
+        matrix: Matrix::new(values, rows, columns, order).expect("every reader fills its shape"),
+        notes: notes.iter().map(|note| format!("{}: {note}", path.display())).collect(),
+    };
+    Ok((file, axes.unwrap_or(vec![rows, columns])))
+}
+
+fn read_by_content(path: &Path, watch: Watch<'_>, wanted: Wanted) -> Result<Draft, Fault> {
     let source = Source::open(path, watch)?;
     let extension = format_extension(path).0;
     if source.head().is_empty() {
         return Err(ReadErrorKind::Empty.into());
     }
     if source.head().starts_with(npy::MAGIC) {
-        return npy::read(source);
+        return npy::read(source, wanted);
     }
     if let Some(format) = other_format(source.head()) {
         return Err(ReadErrorKind::OtherFormat(format).into());
@@ -86,7 +102,7 @@ fn read_by_content(path: &Path, watch: Watch<'_>) -> Result<Draft, Fault> {
     let mut lines = Lines::new(source)?;
     while lines.advance()? {
         if matrix_market::is_banner(lines.text()) {
-            return matrix_market::read(lines);
+            return matrix_market::read(lines, wanted);
         }
         if lines.text().trim().is_empty() || is_comment(lines.text()) {
             continue;

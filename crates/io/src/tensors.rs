@@ -103,6 +103,11 @@ pub fn save(
         let metadata = Metadata::new(Some([(KEY.to_owned(), serde_json::to_string(&seal)?)].into()), places);
         let mut header = serde_json::to_vec(&metadata.map_err(io::Error::other)?)?;
         header.resize(header.len().next_multiple_of(8), b' ');
+        if header.len() as u64 > LONGEST_HEADER {
+            return Err(io::Error::other(format!(
+                "its header would pass safetensors' limit of {LONGEST_HEADER} bytes"
+            )));
+        }
         file.write_all(&(header.len() as u64).to_le_bytes())?;
         file.write_all(&header)?;
         tensors.iter().try_for_each(|tensor| file.write_all(tensor.bytes))
@@ -113,6 +118,12 @@ pub fn save(
 /// The details and the tensors of a file that [`save`] wrote with the same `kind`.
 pub fn load(path: &Path, kind: Kind) -> Result<(String, Vec<Loaded>), LoadError> {
     read(path, kind).map_err(|cause| LoadError { path: path.to_owned(), cause })
+}
+
+/// The name of the [`Kind`] that a file says it is.
+pub fn kind_of(path: &Path) -> Result<String, LoadError> {
+    let read = || Ok(read_label(&read_header(&mut File::open(path)?)?).map_err(Cause::Content)?.0.kind);
+    read().map_err(|cause| LoadError { path: path.to_owned(), cause })
 }
 
 fn read(path: &Path, kind: Kind) -> Result<(String, Vec<Loaded>), Cause> {
@@ -141,7 +152,7 @@ fn read_header(file: &mut File) -> Result<Metadata, Cause> {
     }
     let length = u64::from_le_bytes(length);
     if size < 8 || length > (size - 8).min(LONGEST_HEADER) {
-        return Err(Cause::Content("it is not a safetensors file, or ends within its header".to_owned()));
+        return Err(Cause::Content("halfstep did not write it, or it ends within its header".to_owned()));
     }
     let mut header = vec![0; length as usize];
     file.read_exact(&mut header)?;
@@ -154,17 +165,26 @@ fn read_header(file: &mut File) -> Result<Metadata, Cause> {
     Ok(metadata)
 }
 
-fn read_seal(metadata: &Metadata, kind: Kind) -> Result<Seal, String> {
-    /// What every version's seal has.
-    #[derive(Deserialize)]
-    struct Label {
-        kind: String,
-        format_version: u32,
-    }
+/// What every version's seal has.
+#[derive(Deserialize)]
+struct Label {
+    kind: String,
+    format_version: u32,
+}
+
+/// The label, and the text of the whole seal.
+fn read_label(metadata: &Metadata) -> Result<(Label, &str), String> {
     let text = metadata.metadata().as_ref().and_then(|entries| entries.get(KEY));
     let text = text.ok_or("it is a safetensors file, but halfstep did not write it")?;
-    let damaged = |error| format!("its metadata is damaged: {error}");
-    let Label { kind: found, format_version } = serde_json::from_str(text).map_err(damaged)?;
+    Ok((serde_json::from_str(text).map_err(damaged)?, text))
+}
+
+fn damaged(error: serde_json::Error) -> String {
+    format!("its metadata is damaged: {error}")
+}
+
+fn read_seal(metadata: &Metadata, kind: Kind) -> Result<Seal, String> {
+    let (Label { kind: found, format_version }, text) = read_label(metadata)?;
     if found != kind.name {
         return Err(format!("it holds {found:?}, not {:?}", kind.name));
     }

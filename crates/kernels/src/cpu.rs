@@ -7,7 +7,8 @@ use std::sync::OnceLock;
 use crate::jit;
 
 /// An instruction set for which there are kernels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Isa {
     /// Plain Rust, for any CPU.
@@ -115,6 +116,11 @@ impl Cpu {
     /// The instruction set in use.
     pub fn isa(self) -> Isa {
         self.isa
+    }
+
+    /// The features of this processor that kernels can use.
+    pub fn features() -> &'static [&'static str] {
+        &hardware().features
     }
 
     /// How many times faster than fp32 this core multiplies matrices in i16.

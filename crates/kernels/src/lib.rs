@@ -4,7 +4,9 @@
 //! Everything exported here is safe to call. Shapes that do not fit are a bug in the caller, and panic.
 //! `docs/kernels.md` states the contract between the drivers and the generated code.
 
+mod cores;
 mod cpu;
+pub mod elementwise;
 pub mod embedding;
 mod jit;
 mod matrix;
@@ -13,6 +15,8 @@ mod openmp;
 mod pool;
 mod precision;
 mod product;
+mod real;
+mod reduction;
 mod scalar;
 mod system;
 mod team;
@@ -20,11 +24,14 @@ mod transpose;
 pub mod vector;
 mod view;
 
+pub use cores::{Pinned, allowed_cores};
 pub use cpu::{Cpu, Isa, IsaError};
 pub use matrix::{Matrix, ShapeError};
 pub use openmp::OpenMp;
 pub use precision::{Precision, PrecisionError};
-pub use product::{PackedProduct, subtract_product};
+pub use product::{PackedProduct, Packing, ProductKernel, subtract_product};
+pub use real::Real;
+pub use reduction::Reduction;
 pub use scalar::Scalar;
 pub use team::{Machine, MachineError, Team};
 pub use transpose::copy;

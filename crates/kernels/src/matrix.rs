@@ -71,6 +71,12 @@ impl<'a> Matrix<'a> {
         self.values.into_owned()
     }
 
+    /// The entries for as long as they were lent, if they were.
+    #[doc(hidden)]
+    pub fn lent_values(&self) -> Option<&'a [f64]> {
+        if let Cow::Borrowed(values) = self.values { Some(values) } else { None }
+    }
+
     /// The same matrix, borrowing from this one.
     pub fn borrowed(&self) -> Matrix<'_> {
         Matrix { values: Cow::Borrowed(&self.values), ..*self }

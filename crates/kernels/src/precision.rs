@@ -6,7 +6,8 @@ use std::fmt;
 use std::str::FromStr;
 
 /// The format in which the operands of a product are multiplied.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Precision {
     /// Block-scaled 16-bit integers with 32-bit sums.

@@ -1,6 +1,6 @@
 //! Everything that is particular to Linux, with a plain default for other systems.
 
-pub(crate) use imp::{available_memory, loaded_symbol, prefer_huge_pages};
+pub(crate) use imp::{CoreSet, available_memory, loaded_symbol, prefer_huge_pages};
 
 #[cfg(target_os = "linux")]
 mod imp {
@@ -58,6 +58,35 @@ mod imp {
         }
     }
 
+    /// Cores on which a thread may run.
+    #[derive(Clone, Copy, Debug)]
+    pub(crate) struct CoreSet([u64; 64]);
+
+    impl CoreSet {
+        pub(crate) fn new(cores: &[usize]) -> Self {
+            let mut words = [0; 64];
+            cores.iter().filter(|&&core| core < 4096).for_each(|core| words[core / 64] |= 1 << (core % 64));
+            Self(words)
+        }
+
+        pub(crate) fn of_this_thread() -> Option<Self> {
+            let mut set = Self::new(&[]);
+            // SAFETY: the system writes at most the given number of bytes.
+            (unsafe { libc::sched_getaffinity(0, size_of::<Self>(), set.0.as_mut_ptr().cast()) } == 0)
+                .then_some(set)
+        }
+
+        pub(crate) fn cores(self) -> Vec<usize> {
+            (0..4096).filter(|core| self.0[core / 64] >> (core % 64) & 1 == 1).collect()
+        }
+
+        /// Holds this thread, and those that it starts, to the set. A refusal only costs speed.
+        pub(crate) fn apply(&self) {
+            // SAFETY: the system reads at most the given number of bytes.
+            unsafe { libc::sched_setaffinity(0, size_of::<Self>(), self.0.as_ptr().cast()) };
+        }
+    }
+
     /// Looks for `name` in a library that is already loaded and in those that it needs, and keeps them loaded.
     pub(crate) fn loaded_symbol(library: &Path, name: &CStr) -> Option<NonNull<c_void>> {
         let library = CString::new(library.as_os_str().as_encoded_bytes()).ok()?;
@@ -98,6 +127,25 @@ mod imp {
     use std::ffi::{CStr, c_void};
     use std::path::Path;
     use std::ptr::NonNull;
+
+    #[derive(Clone, Copy, Debug)]
+    pub(crate) struct CoreSet;
+
+    impl CoreSet {
+        pub(crate) fn new(_cores: &[usize]) -> Self {
+            Self
+        }
+
+        pub(crate) fn of_this_thread() -> Option<Self> {
+            None
+        }
+
+        pub(crate) fn cores(self) -> Vec<usize> {
+            Vec::new()
+        }
+
+        pub(crate) fn apply(&self) {}
+    }
 
     pub(crate) fn loaded_symbol(_library: &Path, _name: &CStr) -> Option<NonNull<c_void>> {
         None

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use crate::pool::{Piece, Pool, lock};
-use crate::{Cpu, Isa, IsaError, OpenMp};
+use crate::{Cpu, Isa, IsaError, OpenMp, Pinned};
 
 /// More than any machine has cores. A larger count is a typing error that would stall the machine.
 const MOST_THREADS: usize = 1024;
@@ -81,6 +81,12 @@ impl Team {
             (count @ 2..=MOST_THREADS, _) => Ok(Self(Workers::Own(shared_pool(count)?))),
             (count, _) => Err(MachineError::ThreadCount(count)),
         }
+    }
+
+    /// A team whose workers are its own, and stay on `cores`. The caller should be [`Pinned`] to them too.
+    pub fn on_cores(cores: &[usize]) -> Result<Self, MachineError> {
+        let _pinned = Pinned::to(cores);
+        Ok(if cores.len() <= 1 { Self::SERIAL } else { Self(Workers::Own(new_pool(cores.len())?)) })
     }
 
     /// The number of threads.
@@ -162,6 +168,10 @@ fn cores() -> usize {
     cores
 }
 
+fn new_pool(threads: usize) -> Result<Arc<Pool>, MachineError> {
+    Pool::new(threads).map(Arc::new).map_err(|error| MachineError::ThreadStart(threads, error.to_string()))
+}
+
 fn shared_pool(threads: usize) -> Result<Arc<Pool>, MachineError> {
     static POOLS: Mutex<(u32, Vec<Arc<Pool>>)> = Mutex::new((0, Vec::new()));
     let mut guard = lock(&POOLS);
@@ -174,8 +184,7 @@ fn shared_pool(threads: usize) -> Result<Arc<Pool>, MachineError> {
     if let Some(pool) = pools.iter().find(|pool| pool.threads() == threads) {
         return Ok(Arc::clone(pool));
     }
-    let pool =
-        Arc::new(Pool::new(threads).map_err(|error| MachineError::ThreadStart(threads, error.to_string()))?);
+    let pool = new_pool(threads)?;
     pools.insert(0, Arc::clone(&pool));
     pools.truncate(KEPT_POOLS);
     Ok(pool)

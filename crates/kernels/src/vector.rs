@@ -63,6 +63,11 @@ pub fn norm(cpu: Cpu, x: &[f64]) -> f64 {
     dot(cpu, x, x).sqrt()
 }
 
+/// The sum of the values.
+pub fn sum<T: Scalar>(cpu: Cpu, x: &[T]) -> T {
+    sum_of(cpu, x, x, |x, _| x)
+}
+
 /// The sum of the absolute values.
 pub fn absolute_sum<T: Scalar>(cpu: Cpu, x: &[T]) -> T {
     sum_of(cpu, x, x, |x, _| T::from_size(x.size()))

@@ -2,8 +2,8 @@
 
 use std::ops::ControlFlow;
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
 
+use halfstep::Observer;
 use halfstep::io::{ReadErrorKind, read_matrix_with};
 use numpy::PyArray2;
 use pyo3::prelude::*;
@@ -18,8 +18,8 @@ pub(crate) fn read_matrix(
     py: Python<'_>,
     path: PathBuf,
 ) -> PyResult<(Bound<'_, PyArray2<f64>>, Vec<String>)> {
-    let read = interruptible(py, true, |cancelled| {
-        read_matrix_with(&path, &mut |_, _| match cancelled.load(Ordering::Relaxed) {
+    let read = interruptible(py, |signals| {
+        read_matrix_with(&path, &mut |_, _| match signals.is_cancelled() {
             true => ControlFlow::Break(()),
             false => ControlFlow::Continue(()),
         })

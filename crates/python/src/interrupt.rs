@@ -1,39 +1,45 @@
 //! Runs long work without the GIL, and still lets Ctrl-C through.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::Duration;
+use std::sync::{Mutex, OnceLock};
+use std::thread::ThreadId;
+use std::time::{Duration, Instant};
 
+use halfstep::Observer;
 use pyo3::prelude::*;
 
 const POLL: Duration = Duration::from_millis(50);
 
-/// Runs `work`, which should end soon after its flag is set. Only the main thread can run Python's signal
-/// handlers, so work that `is_long` moves to another while this one polls. If a handler raises, so does this.
-pub(crate) fn interruptible<R: Send>(
-    py: Python<'_>,
-    is_long: bool,
-    work: impl FnOnce(&AtomicBool) -> R + Send,
-) -> PyResult<R> {
-    let cancelled = &AtomicBool::new(false);
-    py.detach(|| {
-        if !is_long {
-            return Ok(work(cancelled));
-        }
-        std::thread::scope(|scope| {
-            let (alive, ended) = channel::<()>();
-            let worker = std::thread::Builder::new().spawn_scoped(scope, move || {
-                let _alive = alive;
-                work(cancelled)
-            })?;
-            while ended.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
-                // An interpreter that is shutting down has no signals left to deliver.
-                if let Some(Err(raised)) = Python::try_attach(|py| py.check_signals()) {
-                    cancelled.store(true, Ordering::Relaxed);
-                    return Err(raised);
-                }
+/// Cancels the work once one of Python's signal handlers has raised. Only the calling thread can run them.
+pub(crate) struct Signals {
+    caller: ThreadId,
+    polled: Mutex<Instant>,
+    raised: OnceLock<PyErr>,
+}
+
+impl Observer for Signals {
+    fn is_cancelled(&self) -> bool {
+        if std::thread::current().id() == self.caller
+            && self.raised.get().is_none()
+            && let Ok(mut polled) = self.polled.try_lock()
+            && polled.elapsed() >= POLL
+        {
+            // An interpreter that is shutting down has no signals left to deliver.
+            if let Some(Err(raised)) = Python::try_attach(|py| py.check_signals()) {
+                let _ = self.raised.set(raised);
             }
-            Ok(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        })
-    })
+            *polled = Instant::now();
+        }
+        self.raised.get().is_some()
+    }
+}
+
+/// Runs `work`, which should often ask whether it is cancelled. If a handler raises, so does this.
+pub(crate) fn interruptible<R: Send>(py: Python<'_>, work: impl FnOnce(&Signals) -> R + Send) -> PyResult<R> {
+    let signals = Signals {
+        caller: std::thread::current().id(),
+        polled: Mutex::new(Instant::now()),
+        raised: OnceLock::new(),
+    };
+    let result = py.detach(|| work(&signals));
+    signals.raised.into_inner().map_or(Ok(result), Err)
 }

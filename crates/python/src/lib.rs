@@ -4,6 +4,7 @@ mod arrays;
 mod embedding;
 mod errors;
 mod files;
+mod graph;
 mod interrupt;
 mod solver;
 
@@ -13,6 +14,8 @@ mod _native {
     use crate::embedding::{Batch, OpenMp, Optimizer, load_tables, new_tables, save_tables};
     #[pymodule_export]
     use crate::files::read_matrix;
+    #[pymodule_export]
+    use crate::graph::{Engine, Executable, Factors, Graph, Program, Step, Tensor};
     #[pymodule_export]
     use crate::solver::{Factorization, Solver};
 

@@ -12,7 +12,7 @@ use crate::interrupt::interruptible;
 type Solved<'py> = PyResult<(Bound<'py, PyArray2<f64>>, String)>;
 
 #[pyclass(frozen, module = "halfstep._native")]
-pub(crate) struct Solver(halfstep::Solver);
+pub(crate) struct Solver(pub(crate) halfstep::Solver);
 
 #[pymethods]
 impl Solver {
@@ -30,12 +30,12 @@ impl Solver {
         b: PyReadonlyArray2<'py, f64>,
     ) -> Solved<'py> {
         let (a, b) = (to_matrix(&a)?, to_matrix(&b)?);
-        solved(py, interruptible(py, is_long(&b), |cancelled| self.0.solve_observed(&a, &b, cancelled))?)
+        solved(py, interruptible(py, |signals| self.0.solve_observed(&a, &b, signals))?)
     }
 
     fn factor(&self, py: Python<'_>, a: PyReadonlyArray2<'_, f64>, copy: bool) -> PyResult<Factorization> {
         let given = to_matrix(&a)?;
-        let factors = interruptible(py, is_long(&given), |cancelled| {
+        let factors = interruptible(py, |signals| {
             let kept = if copy {
                 let mut values = memory::zeros(given.rows(), given.columns())?;
                 values.copy_from_slice(given.values());
@@ -45,7 +45,7 @@ impl Solver {
                 // NumPy neither frees nor moves the values of an array to which there is another reference.
                 unsafe { std::mem::transmute::<Matrix<'_>, Matrix<'static>>(given.borrowed()) }
             };
-            self.0.factor_observed(kept, cancelled)
+            self.0.factor_observed(kept, signals)
         })?;
         let lent = (!copy).then(|| Bound::clone(&a).unbind());
         Ok(Factorization { factors: factors.map_err(from_solver)?, _lent: lent })
@@ -63,7 +63,7 @@ pub(crate) struct Factorization {
 impl Factorization {
     fn solve<'py>(&self, py: Python<'py>, b: PyReadonlyArray2<'py, f64>) -> Solved<'py> {
         let b = to_matrix(&b)?;
-        solved(py, interruptible(py, is_long(&b), |cancelled| self.factors.solve_observed(&b, cancelled))?)
+        solved(py, interruptible(py, |signals| self.factors.solve_observed(&b, signals))?)
     }
 
     fn report(&self) -> PyResult<String> {
@@ -71,16 +71,11 @@ impl Factorization {
     }
 }
 
-/// Whether factoring and solving for `b` could take more than a few hundredths of a second.
-fn is_long(b: &Matrix<'_>) -> bool {
-    (b.rows() as f64).powi(2) * (b.rows() + 6 * b.columns()) as f64 > 1e9
-}
-
 fn solved(py: Python<'_>, result: Result<Solution, Error>) -> Solved<'_> {
     let solution = result.map_err(from_solver)?;
     Ok((to_array(py, solution.x)?, as_json(&solution.report)?))
 }
 
-fn as_json(report: &Report) -> PyResult<String> {
+pub(crate) fn as_json(report: &Report) -> PyResult<String> {
     serde_json::to_string(report).map_err(bad_input)
 }

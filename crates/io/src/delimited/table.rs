@@ -35,7 +35,14 @@ impl Table {
         Self {
             separator,
             header,
-            matrix: Draft { rows: 0, columns: 0, order: Order::RowMajor, values: Vec::new(), notes },
+            matrix: Draft {
+                rows: 0,
+                columns: 0,
+                order: Order::RowMajor,
+                values: Vec::new(),
+                axes: None,
+                notes,
+            },
             numbers: Numbers::default(),
             one_column: OneColumn::new(separator == COMMA && !separator_is_declared && !names_columns),
             first_line: 0,

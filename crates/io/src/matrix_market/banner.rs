@@ -13,7 +13,7 @@ pub(super) struct Banner {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Object {
-    Draft,
+    Matrix,
     Vector,
 }
 
@@ -69,7 +69,7 @@ impl Banner {
         let text = after_keyword(line).unwrap_or_default().to_lowercase();
         let [object, layout, field, symmetry] = words(&text, "the end of the banner")?;
         let object = match object {
-            "matrix" => Object::Draft,
+            "matrix" => Object::Matrix,
             "vector" => Object::Vector,
             _ => return Err(ReadErrorKind::unexpected("matrix or vector in the banner", object)),
         };

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 pub(crate) use self::banner::is_banner;
 use self::banner::{Banner, Field, Layout, Object, Symmetry};
 use self::triangles::Triangles;
-use crate::draft::Draft;
+use crate::draft::{Draft, Wanted};
 use crate::error::{Fault, ReadErrorKind, Token};
 use crate::lines::{Lines, before_comment, is_comment};
 use crate::number::{self, Numbers};
@@ -17,15 +17,16 @@ use crate::{Matrix, Order};
 const END_OF_ENTRY: &str = "the end of the line after one entry";
 
 /// Reads the file whose banner is the current line.
-pub(crate) fn read(lines: Lines<'_>) -> Result<Draft, Fault> {
+pub(crate) fn read(lines: Lines<'_>, wanted: Wanted) -> Result<Draft, Fault> {
     let banner = Banner::parse(lines.text()).map_err(|kind| kind.at(lines.number()))?;
     let mut reader = Reader { lines, banner, numbers: Numbers::default() };
     if !reader.advance()? {
         return Err(ReadErrorKind::unexpected("a line of sizes", "").at(reader.lines.number()));
     }
     let (mut matrix, declared) =
-        allocate(banner, reader.lines.text()).map_err(|kind| kind.at(reader.lines.number()))?;
+        allocate(banner, reader.lines.text(), wanted).map_err(|kind| kind.at(reader.lines.number()))?;
     match banner.layout {
+        _ if wanted == Wanted::Shape => {}
         Layout::Array => reader.read_array(&mut matrix, declared)?,
         Layout::Coordinate => reader.read_coordinates(&mut matrix, declared)?,
     }
@@ -34,11 +35,11 @@ pub(crate) fn read(lines: Lines<'_>) -> Result<Draft, Fault> {
 }
 
 /// The zero matrix that a line of sizes asks for, and the number of entries to follow.
-fn allocate(banner: Banner, line: &str) -> Result<(Draft, u128), ReadErrorKind> {
+fn allocate(banner: Banner, line: &str, wanted: Wanted) -> Result<(Draft, u128), ReadErrorKind> {
     const END: &str = "the end of the line of sizes";
     let [rows, columns, entries] = match (banner.object, banner.layout) {
-        (Object::Draft, Layout::Coordinate) => words(line, END)?,
-        (Object::Draft, Layout::Array) => words(line, END).map(|[rows, columns]| [rows, columns, "0"])?,
+        (Object::Matrix, Layout::Coordinate) => words(line, END)?,
+        (Object::Matrix, Layout::Array) => words(line, END).map(|[rows, columns]| [rows, columns, "0"])?,
         (Object::Vector, Layout::Coordinate) => {
             words(line, END).map(|[rows, entries]| [rows, "1", entries])?
         }
@@ -54,7 +55,7 @@ fn allocate(banner: Banner, line: &str) -> Result<(Draft, u128), ReadErrorKind> 
             line.trim(),
         ));
     }
-    let matrix = Draft::zeros(rows, columns, Order::ColumnMajor)?;
+    let matrix = Draft::zeros(rows, columns, Order::ColumnMajor, wanted)?;
     let entries = match (banner.layout, banner.symmetry) {
         (Layout::Coordinate, _) => entries,
         (Layout::Array, Symmetry::General) => rows * columns,
@@ -159,10 +160,10 @@ fn split_entry<'a>(
     matrix: &Draft,
 ) -> Result<(usize, usize, &'a str), ReadErrorKind> {
     let [row, column, value] = match (banner.object, banner.field) {
-        (Object::Draft, Field::Pattern) => {
+        (Object::Matrix, Field::Pattern) => {
             words(line, END_OF_ENTRY).map(|[row, column]| [row, column, "1"])?
         }
-        (Object::Draft, _) => words(line, END_OF_ENTRY)?,
+        (Object::Matrix, _) => words(line, END_OF_ENTRY)?,
         (Object::Vector, Field::Pattern) => words(line, END_OF_ENTRY).map(|[row]| [row, "1", "1"])?,
         (Object::Vector, _) => words(line, END_OF_ENTRY).map(|[row, value]| [row, "1", value])?,
     };

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 
 use self::element::Element;
 use self::header::Header;
-use crate::draft::Draft;
+use crate::draft::{Draft, Wanted};
 use crate::error::{Fault, ReadErrorKind};
 use crate::source::Source;
 use crate::{Matrix, Order};
@@ -19,19 +19,26 @@ const CHUNK: usize = 32 << 10;
 /// NumPy starts the values at a multiple of this many bytes.
 const ALIGNMENT: usize = 64;
 
-pub(crate) fn read(mut source: Source<'_>) -> Result<Draft, Fault> {
+pub(crate) fn read(mut source: Source<'_>, wanted: Wanted) -> Result<Draft, Fault> {
     let Header { element, order, shape, end } = Header::read(&mut source)?;
     let (rows, columns) = match shape[..] {
         [] => (1, 1),
         [rows] => (rows, 1),
         [rows, columns] => (rows, columns),
+        [ref outer @ .., columns] if wanted == Wanted::Tensor && order == Order::RowMajor => {
+            (outer.iter().fold(1, |rows: u128, &len| rows.saturating_mul(len)), columns)
+        }
         _ => return Err(ReadErrorKind::TooManyDimensions(shape.len()).into()),
     };
     let declared = rows.saturating_mul(columns).saturating_mul(element.size as u128);
     if let Some(size) = source.size() {
         check_length(declared, size.saturating_sub(end).into())?;
     }
-    let mut matrix = Draft::zeros(rows, columns, order)?;
+    let mut matrix = Draft::zeros(rows, columns, order, wanted)?;
+    matrix.axes = Some(shape.iter().map(|&len| len as usize).collect());
+    if wanted == Wanted::Shape {
+        return Ok(matrix);
+    }
     read_values(&mut source, element, &mut matrix, declared)?;
     check_length(declared, declared + source.fill(&mut [0])? as u128)?;
     Ok(matrix)
@@ -45,15 +52,15 @@ fn read_values(
 ) -> Result<(), Fault> {
     let mut buffer = vec![0; CHUNK.min(matrix.values.len()) * element.size];
     for (start, values) in (0..).step_by(CHUNK).zip(matrix.values.chunks_mut(CHUNK)) {
-        let wanted = values.len() * element.size;
+        let bytes = values.len() * element.size;
         let found = if element.is_native_f64() {
             source.fill(bytemuck::cast_slice_mut(values))?
         } else {
-            let found = source.fill(&mut buffer[..wanted])?;
+            let found = source.fill(&mut buffer[..bytes])?;
             element.convert(&buffer, values);
             found
         };
-        if found < wanted {
+        if found < bytes {
             check_length(declared, (start * element.size + found) as u128)?;
         }
         if let Some(offset) = first_not_finite(values) {
@@ -80,10 +87,10 @@ fn check_length(declared: u128, found: u128) -> Result<(), ReadErrorKind> {
     }
 }
 
-pub(crate) fn write(out: &mut impl Write, matrix: &Matrix<'_>) -> io::Result<()> {
-    let (rows, columns) = (matrix.rows(), matrix.columns());
-    let shape = if columns == 1 { format!("({rows},)") } else { format!("({rows}, {columns})") };
-    let fortran = if matrix.order() == Order::ColumnMajor && columns > 1 { "True" } else { "False" };
+pub(crate) fn write(out: &mut impl Write, matrix: &Matrix<'_>, shape: &[usize]) -> io::Result<()> {
+    let fortran = if matrix.order() == Order::ColumnMajor && matrix.columns() > 1 { "True" } else { "False" };
+    let lens: Vec<_> = shape.iter().map(usize::to_string).collect();
+    let shape = format!("({}{})", lens.join(", "), if lens.len() == 1 { "," } else { "" });
     let header = format!("{{'descr': '<f8', 'fortran_order': {fortran}, 'shape': {shape}, }}");
     let opening = MAGIC.len() + 4;
     let length = (opening + header.len() + 1).next_multiple_of(ALIGNMENT) - opening;

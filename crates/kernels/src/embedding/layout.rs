@@ -26,7 +26,7 @@ pub(super) struct Layout {
 impl Layout {
     /// By default the distance follows the row's size, and a table within the core's own cache gets none.
     pub(super) fn of(cpu: Cpu, rows: Rows<'_>, distance: Option<u8>) -> Self {
-        let (bytes, total) = (rows.row_bytes(), rows.bytes.len());
+        let (bytes, total) = (rows.row_bytes(), rows.whole_bytes);
         let straddles =
             !(rows.bytes.as_ptr().addr() | bytes).is_multiple_of(bytes.next_power_of_two().min(64));
         let is_far = total > CACHED_BYTES;

@@ -85,6 +85,8 @@ pub struct Rows<'a> {
     pub(super) bytes: &'a [u8],
     format: Format,
     dim: usize,
+    /// The size of the table of which these are some rows.
+    pub(super) whole_bytes: usize,
 }
 
 /// [`Rows`] that can be changed.
@@ -93,6 +95,8 @@ pub struct RowsMut<'a> {
     pub(super) bytes: &'a mut [u8],
     format: Format,
     dim: usize,
+    /// The size of the table of which these are some rows.
+    pub(super) whole_bytes: usize,
 }
 
 impl<'a> Rows<'a> {
@@ -108,7 +112,7 @@ impl<'a> Rows<'a> {
         {
             return Err(RowsError::Size { bytes: bytes.len(), dim, format });
         }
-        let rows = Self { bytes, format, dim };
+        let rows = Self { bytes, format, dim, whole_bytes: bytes.len() };
         u32::try_from(rows.count()).map(|_| rows).map_err(|_| RowsError::TooMany(rows.count()))
     }
 
@@ -147,13 +151,13 @@ impl<'a> Rows<'a> {
 impl<'a> RowsMut<'a> {
     /// As [`Rows::new`].
     pub fn new<T: Pod>(values: &'a mut [T], format: Format, dim: usize) -> Result<Self, RowsError> {
-        Rows::new(values, format, dim)?;
-        Ok(Self { bytes: cast_slice_mut(values), format, dim })
+        let whole_bytes = Rows::new(values, format, dim)?.whole_bytes;
+        Ok(Self { bytes: cast_slice_mut(values), format, dim, whole_bytes })
     }
 
     /// The same rows, for reading.
     pub fn view(&self) -> Rows<'_> {
-        Rows { bytes: self.bytes, format: self.format, dim: self.dim }
+        Rows { bytes: self.bytes, format: self.format, dim: self.dim, whole_bytes: self.whole_bytes }
     }
 
     /// The same rows for a shorter time.
@@ -171,8 +175,8 @@ impl<'a> RowsMut<'a> {
     }
 
     pub(super) fn split_at(self, row: usize) -> (Self, Self) {
-        let (row_bytes, Self { bytes, format, dim }) = (self.view().row_bytes(), self);
-        let (first, second) = bytes.split_at_mut(row * row_bytes);
-        (Self { bytes: first, format, dim }, Self { bytes: second, format, dim })
+        let row_bytes = self.view().row_bytes();
+        let (first, second) = self.bytes.split_at_mut(row * row_bytes);
+        (Self { bytes: first, ..self }, Self { bytes: second, ..self })
     }
 }

@@ -2,8 +2,7 @@
 
 use std::cell::RefCell;
 
-use super::{PackedProduct, thin};
-use crate::memory::Buffer;
+use super::{Packing, thin};
 use crate::{Cpu, Machine, MatMut, MatRef, Order, Scalar, vector};
 
 /// The depth of one sweep. It fixes the order of summation, so it does not follow the cache's size.
@@ -58,26 +57,11 @@ fn subtract_flat<T: Scalar>(machine: &Machine, a: MatRef<'_, T>, b: MatRef<'_, T
     }
 }
 
-/// For a row-major C, on the calling thread.
 fn subtract_by_tiles<T: Scalar>(cpu: Cpu, a: MatRef<'_, T>, b: MatRef<'_, T>, c: MatMut<'_, T>) {
     thread_local! {
-        static SCRATCH: RefCell<(Buffer<u8>, Buffer<u8>)> = RefCell::default();
+        static PACKING: RefCell<Packing> = RefCell::default();
     }
-    SCRATCH.with_borrow_mut(|(a_scratch, b_scratch)| {
-        for (rows, mut c) in c.row_chunks(ROWS) {
-            for start in (0..a.columns()).step_by(DEPTH) {
-                let depth = start..a.columns().min(start + DEPTH);
-                let product = PackedProduct::new(cpu, T::PRECISION, depth.len());
-                let packed_a = a_scratch.at_least(product.a_bytes(rows.len()));
-                product.pack_a(a.part(rows.clone(), depth.clone()), packed_a);
-                // With few rows, B is used only a few times: take it in pieces that stay in the nearest cache.
-                let width = if rows.len() <= 32 { 64 } else { product.cached_columns() };
-                for (columns, c) in c.reborrow().column_chunks(width) {
-                    let packed_b = b_scratch.at_least(product.b_bytes(columns.len()));
-                    product.pack_b(b.part(depth.clone(), columns), packed_b);
-                    product.subtract(packed_a, packed_b, c);
-                }
-            }
-        }
+    PACKING.with_borrow_mut(|packing| {
+        c.row_chunks(ROWS).for_each(|(rows, c)| packing.subtract(cpu, DEPTH, a.part(rows, ..), b, c));
     });
 }

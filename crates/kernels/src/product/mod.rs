@@ -1,9 +1,10 @@
-//! Matrix products, all of the form C ← C − A·B.
+//! Matrix products. The kernels are all of the form C ← C − A·B.
 
 mod general;
 mod pack;
 mod packed;
 mod portable;
+mod serial;
 mod thin;
 mod tile;
 #[cfg(target_arch = "x86_64")]
@@ -11,3 +12,4 @@ mod x86;
 
 pub use general::subtract_product;
 pub use packed::PackedProduct;
+pub use serial::{Packing, ProductKernel};

@@ -2,10 +2,8 @@
 
 use halfstep::embedding::{self, TableSpec};
 use pyo3::prelude::*;
-use serde::Deserialize;
-use serde::de::value::{Error, StrDeserializer};
 
-use crate::errors::{bad_input, from_embedding};
+use crate::errors::{from_embedding, named};
 
 /// Rows, dim, format and padding row.
 pub(super) type Spec = (usize, usize, String, Option<usize>);
@@ -15,12 +13,6 @@ pub(super) fn to_specs(specs: Vec<Spec>) -> PyResult<Vec<TableSpec>> {
         Ok(TableSpec::new(rows, dim, named("format", &format)?).with_padding(padding))
     };
     specs.into_iter().map(spec).collect()
-}
-
-/// One of the choices that a table file can name.
-pub(super) fn named<'a, T: Deserialize<'a>>(option: &str, name: &str) -> PyResult<T> {
-    T::deserialize(StrDeserializer::<Error>::new(name))
-        .map_err(|error| bad_input(format!("{option}: {error}")))
 }
 
 #[pyclass(frozen, module = "halfstep._native")]

@@ -9,8 +9,8 @@ use numpy::{PyArray1, PyArrayDyn, PyArrayMethods};
 use pyo3::prelude::*;
 
 use super::borrow::in_use;
-use super::settings::{Optimizer, Spec, named, to_specs};
-use crate::errors::{bad_input, from_embedding};
+use super::settings::{Optimizer, Spec, to_specs};
+use crate::errors::{bad_input, from_embedding, named};
 
 /// For each table, the bytes of its weights, its rows' state and its values' state.
 type Parts<'py> = Vec<Vec<Bound<'py, PyArray1<u8>>>>;

@@ -1,0 +1,208 @@
+//! `halfstep run`: any executable, with files at the ends of its streams.
+
+use std::time::Instant;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use halfstep::graph::{Application, Binding, DType, Direction, Engine, Executable, Graph};
+use halfstep::io::MatrixOutput;
+use halfstep::{Matrix, Order};
+use halfstep_graph::convert;
+use halfstep_io::read_tensor;
+use halfstep_kernels::memory::{self, Buffer};
+use halfstep_kernels::{Cpu, MatMut, copy};
+use serde_json::json;
+
+use crate::arguments::{Common, NamedFile, Run};
+use crate::failure::{Failure, say};
+use crate::progress::Progress;
+use crate::runtime::{drive, refuse_compiler_flags};
+use crate::summary::print;
+
+pub(crate) fn run(arguments: &Run, common: &Common) -> Result<(), Failure> {
+    refuse_compiler_flags(common)?;
+    let paths = arguments.output.iter().map(|own| MatrixOutput::check(&own.path));
+    let paths = paths.collect::<Result<Vec<_>, _>>().map_err(Failure::bad_input)?;
+    let application =
+        Running { arguments, replicas: common.runtime.replicas, inputs: Vec::new(), outputs: Vec::new() };
+    let Some((outputs, seconds)) = drive(common, Some(&arguments.exe), application)? else { return Ok(()) };
+    for (path, output) in paths.iter().zip(outputs) {
+        let columns = if output.shape.len() > 1 { output.shape[output.shape.len() - 1] } else { 1 };
+        let mut values =
+            memory::zeros(output.bytes.len() / output.dtype.bytes(), 1).map_err(Failure::bad_input)?;
+        convert((output.dtype, &output.bytes), (DType::F64, cast_slice_mut(&mut values)));
+        let matrix = Matrix::new(&values, values.len() / columns, columns, Order::RowMajor)
+            .expect("allocated in this shape");
+        path.write_shaped(&matrix, &output.shape).map_err(Failure::other)?;
+    }
+    let lines = [("programs", arguments.program.join(", ")), ("time", format!("{seconds:.3} s"))];
+    print(common.json, &json!({"programs": arguments.program, "seconds": seconds}), &lines)
+}
+
+/// The values of a stream or a variable, in row-major order.
+struct Values {
+    name: String,
+    is_stream: bool,
+    dtype: DType,
+    shape: Vec<usize>,
+    bytes: Buffer<u8>,
+}
+
+struct Running<'a> {
+    arguments: &'a Run,
+    replicas: usize,
+    inputs: Vec<Values>,
+    outputs: Vec<Values>,
+}
+
+impl Running<'_> {
+    /// What `name` means: a stream of the programs, or else a variable. It has no bytes yet.
+    fn find(&self, executable: &Executable, name: &str, direction: Direction) -> Result<Values, Failure> {
+        let (name, bytes) = (name.to_owned(), Buffer::default());
+        for program in self.arguments.program.iter().rev() {
+            if let Some((own, steps)) = executable
+                .transfers(program)?
+                .into_iter()
+                .find(|(own, _)| (&own.name, own.direction) == (&name, direction))
+            {
+                let copies = [if own.per_replica { self.replicas } else { 1 }, steps as usize]
+                    .into_iter()
+                    .filter(|&count| count > 1);
+                return Ok(Values {
+                    name,
+                    is_stream: true,
+                    dtype: own.dtype,
+                    shape: copies.chain(own.shape.clone()).collect(),
+                    bytes,
+                });
+            }
+        }
+        if let Ok((dtype, shape)) = executable.variable(&name) {
+            return Ok(Values { name, is_stream: false, dtype, shape: shape.into(), bytes });
+        }
+        executable.stream(&name, direction)?;
+        Err(Failure::bad_input(format!("none of these programs uses the stream {name:?}")))
+    }
+
+    fn read(&self, executable: &Executable, file: &NamedFile) -> Result<Values, Failure> {
+        let (mut own, (read, shape)) =
+            (self.find(executable, &file.name, Direction::Input)?, read_tensor(&file.path)?);
+        read.notes.iter().for_each(|note| say("note", note));
+        let refuse = |reason: String| Err(Failure::bad_input(reason).about(file.path.display()));
+        let one =
+            if own.is_stream { &executable.stream(&own.name, Direction::Input)?.shape } else { &own.shape };
+        // The engine checks the number of values. This catches those that are laid out in another way.
+        let long = |shape: &[usize]| shape.iter().copied().filter(|&len| len > 1).collect::<Vec<_>>();
+        let is_table_of_rows = shape.len() == 2 && one.len() > 1 && shape.last() == one.last();
+        if !long(&shape).ends_with(&long(one)) && !is_table_of_rows {
+            return refuse(format!("it has the shape {shape:?}, but {:?} has {one:?}", own.name));
+        }
+
+        let (rows, columns) = (read.matrix.rows(), read.matrix.columns());
+        let mut values = Buffer::<u8>::zeros(rows * size_of::<f64>(), columns).map_err(Failure::bad_input)?;
+        copy(
+            Cpu::PORTABLE,
+            (&read.matrix).into(),
+            MatMut::new(cast_slice_mut(&mut values), rows, columns, Order::RowMajor),
+        );
+        if own.dtype == DType::F64 {
+            return Ok(Values { bytes: values, shape, ..own });
+        }
+        own.bytes = Buffer::zeros(rows * own.dtype.bytes(), columns).map_err(Failure::bad_input)?;
+        let mut kept = read.matrix.into_values();
+        convert((DType::F64, &values), (own.dtype, &mut own.bytes));
+        convert((own.dtype, &own.bytes), (DType::F64, cast_slice_mut(&mut kept)));
+        let is_lost =
+            |(given, kept): &(&f64, f64)| !kept.is_finite() || own.dtype.is_integer() && *given != kept;
+        match cast_slice(&values).iter().zip(kept).find(is_lost) {
+            Some((given, _)) => {
+                refuse(format!("{given} does not fit {:?}, which is {}", own.name, own.dtype))
+            }
+            None => Ok(Values { shape, ..own }),
+        }
+    }
+}
+
+impl Application for Running<'_> {
+    type Output = (Vec<Values>, f64);
+    type Error = Failure;
+
+    fn build(&mut self, _: &mut Graph) -> Result<(), Failure> {
+        Err(Failure::bad_input("run needs an executable"))
+    }
+
+    fn accept(&mut self, executable: &Executable) -> Result<(), Failure> {
+        let Run { program, input, output, .. } = self.arguments;
+        for program in program {
+            let is_given = |name: &String| input.iter().any(|file| file.name == *name);
+            if let Some((own, _)) = executable
+                .transfers(program)?
+                .iter()
+                .find(|(own, _)| own.direction == Direction::Input && !is_given(&own.name))
+            {
+                return Err(Failure::bad_input(format!(
+                    "program {program:?} needs --input {}=FILE",
+                    own.name
+                )));
+            }
+        }
+        for files in [input, output] {
+            if let Some((_, twice)) = files
+                .iter()
+                .enumerate()
+                .find(|&(index, file)| files[..index].iter().any(|other| other.name == file.name))
+            {
+                return Err(Failure::bad_input(format!("{:?} is given two files", twice.name)));
+            }
+        }
+        for file in output {
+            let own = self.find(executable, &file.name, Direction::Output)?;
+            let bytes = own.shape.iter().fold(own.dtype.bytes(), |bytes, &len| bytes.saturating_mul(len));
+            self.outputs.push(Values {
+                bytes: Buffer::zeros(bytes, 1)
+                    .map_err(|error| Failure::bad_input(format!("{:?} {error}", own.name)))?,
+                ..own
+            });
+        }
+        self.inputs = input.iter().map(|file| self.read(executable, file)).collect::<Result<_, _>>()?;
+        Ok(())
+    }
+
+    fn execute(&mut self, engine: Engine<'_>) -> Result<Self::Output, Failure> {
+        let (executable, mut engine, start) = (engine.executable().clone(), engine, Instant::now());
+        let mut bound = Vec::new();
+        for own in &self.inputs {
+            if !own.is_stream {
+                engine.set_bytes(&own.name, own.dtype, &own.bytes)?;
+            } else if engine.lend_bytes(&own.name, own.dtype, &own.bytes).is_err() {
+                // It has a value for each step, or a size that the run will refuse.
+                bound.push(own);
+            }
+        }
+        let mut streams = Vec::new();
+        self.arguments
+            .program
+            .iter()
+            .try_for_each(|program| executable.transfers(program).map(|own| streams.push(own)))?;
+        for (index, program) in self.arguments.program.iter().enumerate() {
+            let uses = |index: usize, name: &str, direction| {
+                streams[index].iter().any(|(own, _)| (&*own.name, own.direction) == (name, direction))
+            };
+            let inputs = bound.iter().filter(|own| uses(index, &own.name, Direction::Input));
+            let is_last_to_write = |name: &str| {
+                (0..streams.len()).rfind(|&later| uses(later, name, Direction::Output)) == Some(index)
+            };
+            let outputs = self.outputs.iter_mut().filter(|own| own.is_stream && is_last_to_write(&own.name));
+            let outputs = outputs.map(|own| Binding::output_bytes(&own.name, own.dtype, &mut own.bytes));
+            let mut bindings: Vec<_> = inputs
+                .map(|own| Binding::input_bytes(&own.name, own.dtype, &own.bytes))
+                .chain(outputs)
+                .collect();
+            engine.run_observed(program, &mut bindings, &Progress::new())?;
+        }
+        engine.reports().flat_map(|report| &report.warnings).for_each(|warning| say("warning", warning));
+        for own in self.outputs.iter_mut().filter(|own| !own.is_stream) {
+            engine.get_bytes(&own.name, own.dtype, &mut own.bytes)?;
+        }
+        Ok((std::mem::take(&mut self.outputs), start.elapsed().as_secs_f64()))
+    }
+}

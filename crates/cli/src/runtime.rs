@@ -1,0 +1,114 @@
+//! The runtime's flags, as the one driver that every command uses.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use halfstep::Isa;
+use halfstep::graph::{Application, Compiler, Cpu, Driver, Engine, Executable, Graph, Model};
+use serde_json::json;
+
+use crate::arguments::{Common, DeviceName, Runtime};
+use crate::failure::Failure;
+use crate::progress::Progress;
+use crate::summary::print;
+
+/// Takes `application` through the stages. If it is only compiled, that is reported here, and it has no output.
+pub(crate) fn drive<A: Application<Error = Failure>>(
+    common: &Common,
+    load: Option<&Path>,
+    application: A,
+) -> Result<Option<A::Output>, Failure> {
+    let Runtime { device, replicas, exclusive, defer_attach, ref save_exe, compile_only, tune, .. } =
+        common.runtime;
+    let driver = match device {
+        DeviceName::Cpu if replicas != 1 => Err("the cpu device runs one replica; --device model runs more"),
+        DeviceName::Cpu => {
+            Ok(Driver::new()
+                .device(Cpu::new().threads(common.threads).isa(common.isa.0).exclusive(exclusive)))
+        }
+        DeviceName::Model if exclusive => Err("--exclusive is for the cpu device"),
+        DeviceName::Model if common.isa.0.is_some_and(|isa| isa != Isa::Portable) => {
+            Err("the model device has only the portable kernels")
+        }
+        DeviceName::Model => Ok(Driver::new().device(Model::new(replicas).threads(common.threads))),
+    };
+    let bar = Progress::new();
+    let progress = halfstep::graph::Progress::new(move |done, total| {
+        if done < total { bar.show("compiling".to_owned(), done as f64 / total as f64) } else { bar.clear() }
+    });
+    let driver = driver.map_err(Failure::bad_input)?.compiler(Compiler::new().tune(tune).progress(progress));
+    let driver =
+        driver.load(load).save(save_exe.as_ref()).compile_only(compile_only).defer_attach(defer_attach);
+    let output = driver.run(&mut Flagged { common, application })?;
+    if compile_only {
+        let saved = save_exe.as_ref().map(|path| path.display().to_string());
+        let text = saved
+            .as_ref()
+            .map_or("yes; --save-exe FILE keeps the result".to_owned(), |path| format!("into {path}"));
+        print(common.json, &json!({"compiled": true, "executable": saved}), &[("compiled", text)])?;
+    }
+    Ok(output)
+}
+
+/// Refuses a flag that was `given` with another value than the executable was compiled with.
+pub(crate) fn agree<T: PartialEq + Display>(
+    flag: &str,
+    given: Option<T>,
+    compiled: T,
+) -> Result<(), Failure> {
+    match given.filter(|given| *given != compiled) {
+        Some(given) => Err(Failure::bad_input(format!(
+            "{flag} is {given}, but the executable was compiled with {compiled}"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// As [`agree`], for a flag without a value.
+pub(crate) fn agree_on_switch(flag: &str, is_given: bool, is_compiled: bool) -> Result<(), Failure> {
+    if is_given && !is_compiled {
+        Err(Failure::bad_input(format!("the executable was compiled without {flag}")))
+    } else {
+        Ok(())
+    }
+}
+
+/// For a command that compiles nothing.
+pub(crate) fn refuse_compiler_flags(common: &Common) -> Result<(), Failure> {
+    let Runtime { save_exe, load_exe, compile_only, tune, .. } = &common.runtime;
+    if save_exe.is_some() || load_exe.is_some() || *compile_only || *tune {
+        return Err(Failure::bad_input(
+            "--save-exe, --load-exe, --compile-only and --tune do not apply to this command",
+        ));
+    }
+    Ok(())
+}
+
+/// An application that also holds a loaded executable to the flags of every command.
+struct Flagged<'a, A> {
+    common: &'a Common,
+    application: A,
+}
+
+impl<A: Application<Error = Failure>> Application for Flagged<'_, A> {
+    type Output = A::Output;
+    type Error = Failure;
+
+    fn build(&mut self, graph: &mut Graph) -> Result<(), Failure> {
+        self.application.build(graph)
+    }
+
+    fn accept(&mut self, executable: &Executable) -> Result<(), Failure> {
+        agree(
+            "--isa",
+            self.common.isa.0.filter(|_| self.common.runtime.device == DeviceName::Cpu),
+            executable.isa(),
+        )?;
+        agree_on_switch("--tune", self.common.runtime.tune, executable.is_tuned())?;
+        self.application.accept(executable)
+    }
+
+    fn execute(&mut self, engine: Engine<'_>) -> Result<A::Output, Failure> {
+        self.application.execute(engine)
+    }
+}

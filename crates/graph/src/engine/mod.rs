@@ -1,0 +1,243 @@
+//! Runs the programs of an executable on a device. This file checks the host's arguments; the others do the work.
+
+mod binding;
+mod formula;
+mod host;
+mod memory;
+mod product;
+mod replica;
+mod solver;
+mod tables;
+
+use std::borrow::Cow;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use halfstep_dense::{Observer, Report};
+use halfstep_kernels::memory::Buffer;
+use halfstep_kernels::{Cpu, MatMut, Matrix, Order, copy};
+
+pub use self::binding::Binding;
+use self::binding::check_values;
+pub(crate) use self::host::Host;
+pub use self::memory::Held;
+use self::memory::Lent;
+pub(crate) use self::product::{Scratch, multiply};
+use crate::device::{Attached, Backend};
+use crate::plan::{Kind, Place};
+use crate::{DType, Device, Direction, Element, Error, Executable};
+
+/// An executable on a device, with its variables. It holds the device until it is dropped. `'h` is the life of what
+/// the host lends to it.
+pub struct Engine<'h> {
+    executable: Executable,
+    backend: Box<dyn Backend>,
+    /// For each replica.
+    held: Vec<Held<'h>>,
+}
+
+impl<'h> Engine<'h> {
+    /// Attaches `device`, and gives the variables their first values.
+    pub fn new(executable: &Executable, device: &dyn Device) -> Result<Self, Error> {
+        Self::on(executable, device.attach()?)
+    }
+
+    pub(crate) fn on(executable: &Executable, device: Box<dyn Attached>) -> Result<Self, Error> {
+        let backend = tracing::info_span!("prepare").in_scope(|| device.load(executable))?;
+        let held = (0..backend.replicas()).map(|_| Held::new(&executable.plan().declared)).collect();
+        Ok(Self { executable: executable.clone(), backend, held })
+    }
+
+    /// What it runs.
+    pub fn executable(&self) -> &Executable {
+        &self.executable
+    }
+
+    /// The number of replicas.
+    pub fn replicas(&self) -> usize {
+        self.held.len()
+    }
+
+    /// Runs a program. Each input that it uses must be bound or lent, and an output without a binding is dropped.
+    ///
+    /// The bindings are checked before anything runs. If a step fails, the steps before it stand.
+    pub fn run(&mut self, program: &str, bindings: &mut [Binding<'_>]) -> Result<(), Error> {
+        self.run_observed(program, bindings, &())
+    }
+
+    /// [`run`](Self::run), with the solver's progress, and cancellation between steps and within the solver.
+    pub fn run_observed(
+        &mut self,
+        program: &str,
+        bindings: &mut [Binding<'_>],
+        observer: &dyn Observer,
+    ) -> Result<(), Error> {
+        let _span = tracing::info_span!("program", name = program).entered();
+        let index = self.executable.find_program(program)?;
+        let (streams, transfers) =
+            (&self.executable.plan().declared.streams, &self.executable.0.transfers[index]);
+        let refuse = |reason| Err(Error::Program { program: program.to_owned(), reason });
+        for position in 0..bindings.len() {
+            let (earlier, [binding, ..]) = bindings.split_at_mut(position) else { break };
+            binding.stream = self.executable.find_stream(binding.name, binding.direction())?;
+            let Some(&steps) = transfers.get(&binding.stream) else {
+                return refuse(format!("does not use the stream {:?}", binding.name));
+            };
+            if earlier.iter().any(|other| other.stream == binding.stream) {
+                return refuse(format!("was given the stream {:?} twice", binding.name));
+            }
+            self.check(binding, steps)?;
+        }
+        let is_given = |stream: usize| {
+            self.held[0].lent[stream].is_some() || bindings.iter().any(|own| own.stream == stream)
+        };
+        if let Some(&missing) = transfers
+            .keys()
+            .find(|&&stream| streams[stream].direction == Direction::Input && !is_given(stream))
+        {
+            return refuse(format!("needs the input {:?}", streams[missing].name));
+        }
+        self.backend.run(index, bindings, &mut self.held, observer)
+    }
+
+    /// Lends the value of an input stream to all later runs. Factors that are made from it keep reading it.
+    pub fn lend<T: Element>(&mut self, name: &str, values: &'h [T]) -> Result<(), Error> {
+        self.lend_bytes(name, T::DTYPE, cast_slice(values))
+    }
+
+    #[doc(hidden)]
+    pub fn lend_bytes(&mut self, name: &str, dtype: DType, bytes: &'h [u8]) -> Result<(), Error> {
+        let stream = self.executable.find_stream(name, Direction::Input)?;
+        self.check(&Binding { stream, ..Binding::input_bytes(name, dtype, bytes) }, 1)?;
+        let values = bytes.chunks(self.executable.plan().declared.streams[stream].bytes()).cycle();
+        self.held
+            .iter_mut()
+            .zip(values)
+            .for_each(|(held, bytes)| held.lent[stream] = Some(Lent::Borrowed(bytes, Order::RowMajor)));
+        Ok(())
+    }
+
+    /// As [`lend`](Self::lend), with the same matrix for every replica. One in column-major order is copied only
+    /// if more than the solver reads it.
+    pub fn lend_matrix(&mut self, name: &str, matrix: Matrix<'h>) -> Result<(), Error> {
+        let (stream, plan) = (self.executable.find_stream(name, Direction::Input)?, self.executable.plan());
+        let (signature, shape) = (&plan.declared.streams[stream], [matrix.rows(), matrix.columns()]);
+        if signature.dtype != DType::F64
+            || !(signature.shape == shape || signature.shape == shape[..1] && shape[1] == 1)
+        {
+            let reason = format!("is {}{:?}, not f64{shape:?}", signature.dtype, signature.shape);
+            return Err(Error::Binding { name: name.to_owned(), reason });
+        }
+        let instructions = plan
+            .programs
+            .iter()
+            .flat_map(|program| program.1.blocks())
+            .flat_map(|(_, block)| &block.instructions);
+        let mut reads = instructions
+            .flat_map(|own| own.reads.iter().map(|read| (&own.kind, read)))
+            .filter(|(_, read)| read.place == Place::Stream(stream));
+        let suits_solver = reads.all(|(kind, read)| {
+            matches!(kind, Kind::Factor(_) | Kind::Solve(_)) && read.view.shape() == signature.shape
+        });
+        let order = if shape.contains(&1) { Order::RowMajor } else { matrix.order() };
+        for held in &mut self.held {
+            held.lent[stream] =
+                Some(match matrix.lent_values().filter(|_| order == Order::RowMajor || suits_solver) {
+                    Some(values) => Lent::Borrowed(cast_slice(values), order),
+                    None => {
+                        let mut own = Buffer::zeros(shape[0], shape[1])?;
+                        copy(
+                            Cpu::PORTABLE,
+                            (&matrix).into(),
+                            MatMut::new(&mut own, shape[0], shape[1], Order::RowMajor),
+                        );
+                        Lent::Copied(own)
+                    }
+                });
+        }
+        Ok(())
+    }
+
+    /// Whether it still reads any of `addresses`, as a lent input or as the matrix of some factors.
+    #[doc(hidden)]
+    pub fn borrows(&self, addresses: std::ops::Range<usize>) -> bool {
+        self.held.iter().any(|held| {
+            let lent = held.lent.iter().filter_map(|own| {
+                if let Some(Lent::Borrowed(bytes, _)) = own { Some(bytes.as_ptr().addr()) } else { None }
+            });
+            let factored =
+                held.factors.iter().flatten().map(|(factors, _)| factors.matrix().values().as_ptr().addr());
+            lent.chain(factored).any(|address| addresses.contains(&address))
+        })
+    }
+
+    /// Reads a variable between programs: that of the first replica, or with room for all, that of each.
+    pub fn get<T: Element>(&self, name: &str, values: &mut [T]) -> Result<(), Error> {
+        self.get_bytes(name, T::DTYPE, cast_slice_mut(values))
+    }
+
+    #[doc(hidden)]
+    pub fn get_bytes(&self, name: &str, dtype: DType, bytes: &mut [u8]) -> Result<(), Error> {
+        let (variable, len) = self.variable(name, (dtype, bytes))?;
+        bytes
+            .chunks_mut(len)
+            .enumerate()
+            .for_each(|(replica, bytes)| bytes.copy_from_slice(&self.backend.variable(replica, variable)));
+        Ok(())
+    }
+
+    /// The first replica's variable as it is stored, without a copy where the device allows.
+    #[doc(hidden)]
+    pub fn bytes(&self, name: &str) -> Result<Cow<'_, [u8]>, Error> {
+        Ok(self.backend.variable(0, self.executable.find_variable(name)?))
+    }
+
+    /// Writes a variable between programs: one value for all replicas, or one for each.
+    pub fn set<T: Element>(&mut self, name: &str, values: &[T]) -> Result<(), Error> {
+        self.set_bytes(name, T::DTYPE, cast_slice(values))
+    }
+
+    #[doc(hidden)]
+    pub fn set_bytes(&mut self, name: &str, dtype: DType, bytes: &[u8]) -> Result<(), Error> {
+        let (variable, len) = self.variable(name, (dtype, bytes))?;
+        (0..self.replicas())
+            .zip(bytes.chunks(len).cycle())
+            .for_each(|(replica, bytes)| self.backend.set_variable(replica, variable, bytes));
+        Ok(())
+    }
+
+    /// The first replica's report of the latest factorisation or solve with the factors `name`.
+    pub fn report(&self, name: &str) -> Result<&Report, Error> {
+        let factors = &self.held[0].factors[self.executable.find_factors(name)?];
+        factors.as_ref().map(|(_, report)| report).ok_or_else(|| Error::NotFactored(name.to_owned()))
+    }
+
+    /// The [report](Self::report) of each set of factors that has one.
+    pub fn reports(&self) -> impl Iterator<Item = &Report> {
+        self.held[0].factors.iter().flatten().map(|(_, report)| report)
+    }
+
+    fn check(&self, binding: &Binding<'_>, steps: u64) -> Result<(), Error> {
+        let signature = &self.executable.plan().declared.streams[binding.stream];
+        let copies = if signature.per_replica { self.replicas() as u64 } else { 1 };
+        check_values(
+            binding.name,
+            (signature.dtype, &signature.shape),
+            [copies, copies.saturating_mul(steps)],
+            (binding.dtype, binding.view()),
+        )
+    }
+
+    /// The number of a variable that `given` fits, and the bytes of one replica's.
+    fn variable(&self, name: &str, given: (DType, &[u8])) -> Result<(usize, usize), Error> {
+        let index = self.executable.find_variable(name)?;
+        let variable = &self.executable.plan().declared.variables[index];
+        check_values(name, (variable.dtype, &variable.shape), [1, self.replicas() as u64], given)
+            .map(|()| (index, variable.bytes()))
+    }
+}
+
+impl std::fmt::Debug for Engine<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Engine").field("replicas", &self.replicas()).finish_non_exhaustive()
+    }
+}

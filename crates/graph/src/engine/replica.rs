@@ -1,0 +1,205 @@
+//! Takes one replica through a program, instruction by instruction.
+
+use bytemuck::{Pod, cast_slice_mut};
+use halfstep_comm::{Communicator, Grid};
+use halfstep_dense::Observer;
+use halfstep_kernels::{Machine, MatRef, Order, Real, Reduction, vector};
+use tracing::{Span, debug_span};
+
+use super::formula::Formula;
+use super::memory::{Held, Memory, Sources, values_mut};
+use super::product::{Scratch, multiply};
+use super::solver::Solving;
+use super::tables::Tables;
+use crate::dtype::{convert, with_real, with_type};
+use crate::plan::{Action, Block, Instruction, Kind, Plan, Region};
+use crate::{Binding, Error, Executable};
+
+/// Values that one thread reads before a second pays.
+const PARALLEL_VALUES: usize = 1 << 15;
+
+pub(super) struct Replica {
+    pub(super) memory: Memory,
+    scratch: Vec<Scratch>,
+    tables: Tables,
+}
+
+/// What stays the same throughout a run.
+pub(super) struct Run<'a> {
+    pub(super) plan: &'a Plan,
+    pub(super) machine: &'a Machine,
+    pub(super) communicator: &'a dyn Communicator,
+    pub(super) observer: &'a dyn Observer,
+}
+
+impl Replica {
+    pub(super) fn new(executable: &Executable, machine: &Machine) -> Result<Self, Error> {
+        Ok(Self {
+            memory: Memory::new(executable, &machine.team)?,
+            scratch: Scratch::for_team(machine),
+            tables: Tables::default(),
+        })
+    }
+
+    pub(super) fn run(
+        &mut self,
+        program: usize,
+        run: &Run<'_>,
+        bindings: &mut [Binding<'_>],
+        held: &mut Held<'_>,
+    ) -> Result<(), Error> {
+        self.memory.begin_run(bindings);
+        self.act(&run.plan.programs[program].1, run, bindings, held)
+    }
+
+    fn act(
+        &mut self,
+        action: &Action,
+        run: &Run<'_>,
+        bindings: &mut [Binding<'_>],
+        held: &mut Held<'_>,
+    ) -> Result<(), Error> {
+        if run.observer.is_cancelled() {
+            return Err(Error::Cancelled);
+        }
+        match action {
+            Action::Repeat(_, body) if body.is_empty() => Ok(()),
+            Action::Repeat(count, body) => {
+                (0..*count).flat_map(|_| body).try_for_each(|action| self.act(action, run, bindings, held))
+            }
+            Action::Block(block) => {
+                block
+                    .instructions
+                    .iter()
+                    .try_for_each(|instruction| self.execute(block, instruction, run, bindings, held))?;
+                self.memory.end_step(block);
+                Ok(())
+            }
+        }
+    }
+
+    fn execute(
+        &mut self,
+        block: &Block,
+        instruction: &Instruction,
+        run: &Run<'_>,
+        bindings: &mut [Binding<'_>],
+        held: &mut Held<'_>,
+    ) -> Result<(), Error> {
+        let (_span, Instruction { kind, reads, writes }) = (span(instruction).entered(), instruction);
+        let (Self { memory, scratch, tables }, machine) = (self, run.machine);
+        memory.borrow((block, &run.plan.declared.streams), (bindings, &held.lent), writes, |sources, mut places| {
+            let (out, formula) = (&mut *places[0], |terms| Formula { cpu: machine.cpu, terms, reads, sources });
+            match *kind {
+                Kind::Copy if out.is_empty() => {}
+                Kind::Copy => with_type!(writes[0].dtype, T => copy::<T>(machine, sources.place(&reads[0]), &reads[0], cast_slice_mut(out), &writes[0])),
+                Kind::Convert => convert((reads[0].dtype, sources.values(&reads[0])), (writes[0].dtype, values_mut(out, &writes[0]))),
+                Kind::Map(ref terms) => with_real!(writes[0].dtype, T => {
+                    let (out, formula) = (values_mut::<T>(out, &writes[0]), formula(terms));
+                    let (threads, size) = shares(machine, out.len(), 1, 1);
+                    machine.team.for_each_with(&mut scratch[..threads], (0..).step_by(size).zip(out.chunks_mut(size)), |scratch, (first, out)| {
+                        formula.evaluate(first, out, scratch.registers());
+                    });
+                }),
+                Kind::Product { kernel, rows, ref terms } => with_real!(writes[0].dtype, T => {
+                    let ([a, b], formula) = ([0, 1].map(|read| reads[read].view.matrix::<T>(sources.place(&reads[read]))), formula(terms));
+                    multiply(machine, scratch, (kernel, rows), a, b, values_mut(out, &writes[0]), |first, out, scratch| {
+                        formula.evaluate(first, out, scratch.registers());
+                    });
+                }),
+                Kind::Reduce(reduction) => with_real!(writes[0].dtype, T => reduce::<T>(machine, reduction, sources, &reads[0], values_mut(out, &writes[0]))),
+                Kind::LookUp(bagging) => tables.look_up(machine, bagging, sources, reads, values_mut(out, &writes[0]))?,
+                Kind::Scatter(bagging) => tables.scatter(machine, bagging, sources, reads, &writes[0], out)?,
+                Kind::Descend(bagging, settings) => tables.descend(machine, (bagging, settings), sources, instruction, &mut places)?,
+                Kind::Factor(slot) => Solving { run, sources, slot, factors: &mut held.factors[slot] }.factor(&reads[0])?,
+                Kind::Solve(slot) => {
+                    let x = (!out.is_empty()).then(|| values_mut(out, &writes[0]));
+                    Solving { run, sources, slot, factors: &mut held.factors[slot] }.solve(reads.get(1), &reads[0], x)?;
+                }
+                Kind::AllReduce => with_real!(writes[0].dtype, T => {
+                    let (out, replicas) = (values_mut::<T>(out, &writes[0]), Grid::new(run.communicator, 1, run.communicator.size())?);
+                    out.copy_from_slice(sources.values(&reads[0]));
+                    replicas.row().all_reduce(out, |sums, more| vector::add_multiple(machine.cpu, sums, 1.0, more))?;
+                }),
+                Kind::Replicas => values_mut(out, &writes[0])[0] = run.communicator.size() as f64,
+            }
+            Ok(())
+        })
+    }
+}
+
+/// The threads for `len` results that each read `cost` values, and the size of their shares in whole `unit`s.
+fn shares(machine: &Machine, len: usize, cost: usize, unit: usize) -> (usize, usize) {
+    let threads = (len * cost / PARALLEL_VALUES).clamp(1, machine.team.size());
+    (threads, len.div_ceil(threads).next_multiple_of(if unit == 1 { 16 } else { unit }))
+}
+
+fn copy<T: Pod + Send + Sync>(machine: &Machine, source: &[T], from: &Region, target: &mut [T], to: &Region) {
+    if let Some(range) = to.view.range() {
+        let size = shares(machine, range.len(), 1, 1).1;
+        return machine
+            .team
+            .for_each((0..).step_by(size).zip(target[range].chunks_mut(size)), |(first, target)| {
+                from.view.gather(source, first, target)
+            });
+    }
+    let contiguous = from.view.range().map(|range| &source[range]);
+    let mut buffer = [T::zeroed(); 512];
+    for first in (0..to.view.len()).step_by(buffer.len()) {
+        let len = buffer.len().min(to.view.len() - first);
+        let values = contiguous.map(|all| &all[first..first + len]).unwrap_or_else(|| {
+            from.view.gather(source, first, &mut buffer[..len]);
+            &buffer[..len]
+        });
+        to.view.runs(first, len, |run, start, stride| match stride {
+            1 => target[start..start + run.len()].copy_from_slice(&values[run]),
+            _ => values[run]
+                .iter()
+                .enumerate()
+                .for_each(|(index, &value)| target[start + index * stride] = value),
+        });
+    }
+}
+
+fn reduce<T: Real>(
+    machine: &Machine,
+    reduction: Reduction,
+    sources: &Sources<'_, '_>,
+    x: &Region,
+    out: &mut [T],
+) {
+    let (values, [outer, len, inner]) = (sources.values::<T>(x), [0, 1, 2].map(|axis| x.view.axes[axis].0));
+    // Threads share the outer axis, or if there is none, the inner one.
+    let size = shares(machine, out.len(), len, if outer == 1 { 1 } else { inner }).1;
+    machine.team.for_each((0..).step_by(size).zip(out.chunks_mut(size)), |(first, out)| {
+        if inner == 1 {
+            return reduction.apply(
+                machine.cpu,
+                MatRef::new(&values[first * len..], len, out.len(), Order::ColumnMajor),
+                out,
+            );
+        }
+        for (first, out) in (first..).step_by(inner).zip(out.chunks_mut(inner)) {
+            let matrix = MatRef::new(&values[first / inner * len * inner..], len, inner, Order::RowMajor);
+            reduction.apply(machine.cpu, matrix.part(.., first % inner..first % inner + out.len()), out);
+        }
+    });
+}
+
+fn span(instruction: &Instruction) -> Span {
+    match instruction.kind {
+        Kind::Copy => debug_span!("copy"),
+        Kind::Convert => debug_span!("convert"),
+        Kind::Map(_) => debug_span!("map"),
+        Kind::Product { .. } => debug_span!("product"),
+        Kind::Reduce(_) => debug_span!("reduce"),
+        Kind::LookUp(_) => debug_span!("look-up"),
+        Kind::Scatter(_) => debug_span!("scatter"),
+        Kind::Descend(..) => debug_span!("descend"),
+        Kind::Factor(_) => debug_span!("factor"),
+        Kind::Solve(_) if instruction.reads.len() > 1 => debug_span!("factor and solve"),
+        Kind::Solve(_) => debug_span!("solve"),
+        Kind::AllReduce => debug_span!("all-reduce"),
+        Kind::Replicas => debug_span!("count replicas"),
+    }
+}

@@ -1,0 +1,155 @@
+//! A validated plan, and its file.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use halfstep_dense::Settings;
+use halfstep_io::tensors::{self, Dtype, Kind, LoadError, Tensor};
+use halfstep_kernels::Isa;
+
+use super::{Direction, Place, Plan, Signature, validate};
+use crate::error::find;
+use crate::{DType, Error};
+
+/// A compiled graph. It holds no machine code: kernels are generated again wherever it runs. Clones share it.
+#[derive(Clone, Debug)]
+pub struct Executable(pub(crate) Arc<Contents>);
+
+#[derive(Debug)]
+pub(crate) struct Contents {
+    pub(crate) plan: Plan,
+    /// The first values of variables, by their numbers.
+    pub(crate) stored: BTreeMap<usize, Vec<u8>>,
+    /// For each program, the streams that it uses and in how many steps.
+    pub(crate) transfers: Vec<BTreeMap<usize, u64>>,
+}
+
+impl Executable {
+    #[doc(hidden)]
+    pub const KIND: Kind = Kind { name: "executable", version: 1 };
+
+    /// The one way in, for the compiler's plans and for those from files.
+    pub(crate) fn new(mut plan: Plan, stored: BTreeMap<usize, Vec<u8>>) -> Result<Self, String> {
+        validate::plan(&plan, &stored)?;
+        let mut transfers = Vec::new();
+        for (_, program) in &mut plan.programs {
+            for block in program.blocks_mut() {
+                let places = block
+                    .instructions
+                    .iter()
+                    .flat_map(|instruction| instruction.regions())
+                    .map(|region| region.place);
+                block.streams = places
+                    .filter_map(|place| if let Place::Stream(stream) = place { Some(stream) } else { None })
+                    .collect();
+                block.streams.sort_unstable();
+                block.streams.dedup();
+            }
+            let mut counts = BTreeMap::<usize, u64>::new();
+            for (times, block) in program.blocks().into_iter().filter(|&(times, _)| times > 0) {
+                for &stream in &block.streams {
+                    let count = counts.entry(stream).or_default();
+                    *count = count.saturating_add(times);
+                }
+            }
+            transfers.push(counts);
+        }
+        Ok(Self(Arc::new(Contents { plan, stored, transfers })))
+    }
+
+    /// Reads a file that [`save`](Self::save) wrote, and checks every instruction in it.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let (_span, path) = (tracing::info_span!("load").entered(), path.as_ref());
+        let (details, found) = tensors::load(path, Self::KIND)?;
+        let read = || {
+            let stored =
+                found.into_iter().map(|tensor| Some((tensor.name.parse().ok()?, tensor.bytes.to_vec())));
+            let stored = stored.collect::<Option<_>>().ok_or("it has a tensor that is no variable's")?;
+            Self::new(serde_json::from_str(&details).map_err(|error| error.to_string())?, stored)
+        };
+        Ok(read().map_err(|reason| LoadError::content(path, format!("its plan is faulty: {reason}")))?)
+    }
+
+    /// Writes it beside `path` and then into its place.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let _span = tracing::info_span!("save").entered();
+        let stored = self.0.stored.iter();
+        let stored = stored.map(|(index, bytes)| Tensor {
+            name: index.to_string(),
+            dtype: Dtype::U8,
+            shape: vec![bytes.len()],
+            bytes: &bytes[..],
+        });
+        let plan = serde_json::to_string(self.plan()).expect("numbers and names serialise");
+        Ok(tensors::save(path.as_ref(), Self::KIND, plan, stored.collect())?)
+    }
+
+    /// The instruction set that it was compiled for.
+    pub fn isa(&self) -> Isa {
+        self.plan().isa
+    }
+
+    /// Whether its kernels and block sizes were chosen by measurement.
+    pub fn is_tuned(&self) -> bool {
+        self.plan().tuned
+    }
+
+    /// The names of its programs.
+    pub fn programs(&self) -> impl Iterator<Item = &str> + Clone {
+        self.plan().programs.iter().map(|(name, _)| &**name)
+    }
+
+    /// The stream called `name` that runs in `direction`.
+    pub fn stream(&self, name: &str, direction: Direction) -> Result<&Signature, Error> {
+        Ok(&self.plan().declared.streams[self.find_stream(name, direction)?])
+    }
+
+    /// The streams of a program, each with the number of steps that use it.
+    pub fn transfers(&self, program: &str) -> Result<Vec<(&Signature, u64)>, Error> {
+        let counts = &self.0.transfers[self.find_program(program)?];
+        Ok(counts.iter().map(|(&stream, &count)| (&self.plan().declared.streams[stream], count)).collect())
+    }
+
+    /// The names of its variables.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.plan().declared.variable_names().flatten()
+    }
+
+    /// The type and shape of a variable.
+    pub fn variable(&self, name: &str) -> Result<(DType, &[usize]), Error> {
+        let variable = &self.plan().declared.variables[self.find_variable(name)?];
+        Ok((variable.dtype, &variable.shape))
+    }
+
+    /// The text that the graph [kept](crate::Graph::note) under `key`.
+    pub fn note(&self, key: &str) -> Option<&str> {
+        self.plan().declared.notes.get(key).map(|text| &**text)
+    }
+
+    #[doc(hidden)]
+    pub fn solver_settings(&self, factors: &str) -> Result<Settings, Error> {
+        Ok(self.plan().declared.factors[self.find_factors(factors)?].settings)
+    }
+
+    pub(crate) fn plan(&self) -> &Plan {
+        &self.0.plan
+    }
+
+    pub(crate) fn find_program(&self, name: &str) -> Result<usize, Error> {
+        find("program", name, self.programs().map(Some))
+    }
+
+    pub(crate) fn find_stream(&self, name: &str, direction: Direction) -> Result<usize, Error> {
+        let what = if direction == Direction::Input { "input stream" } else { "output stream" };
+        find(what, name, self.plan().declared.stream_names(direction))
+    }
+
+    pub(crate) fn find_variable(&self, name: &str) -> Result<usize, Error> {
+        find("variable", name, self.plan().declared.variable_names())
+    }
+
+    pub(crate) fn find_factors(&self, name: &str) -> Result<usize, Error> {
+        find("set of factors", name, self.plan().declared.factor_names())
+    }
+}

@@ -1,0 +1,66 @@
+//! Sums and maxima down the columns of a matrix, in an order that depends on the number of rows alone.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Cpu, MatRef, Order, Real, vector};
+
+/// Terms that are summed in their own type before they join a total in `f64`.
+const RUN: usize = 64;
+/// Columns whose totals are held at a time.
+const WIDTH: usize = 256;
+
+/// How many values become one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum Reduction {
+    Sum,
+    /// NaN if any value is.
+    Max,
+}
+
+impl Reduction {
+    /// Sets each of `out` from a column of `values`, which has at least one row.
+    pub fn apply<T: Real>(self, cpu: Cpu, values: MatRef<'_, T>, out: &mut [T]) {
+        assert_eq!(values.columns(), out.len());
+        if values.order() == Order::ColumnMajor {
+            return values.lines().zip(out).for_each(|(column, out)| *out = self.of_all(cpu, column));
+        }
+        for (first, out) in (0..).step_by(WIDTH).zip(out.chunks_mut(WIDTH)) {
+            let values = values.part(.., first..first + out.len());
+            if values.rows() <= RUN || self == Self::Max {
+                self.combine_rows(cpu, values, out);
+                continue;
+            }
+            let mut totals = [0.0; WIDTH];
+            for top in (0..values.rows()).step_by(RUN) {
+                self.combine_rows(cpu, values.part(top..values.rows().min(top + RUN), ..), out);
+                totals.iter_mut().zip(&*out).for_each(|(total, sum)| *total += sum.to_f64());
+            }
+            out.iter_mut().zip(totals).for_each(|(out, total)| *out = T::from_f64(total));
+        }
+    }
+
+    fn of_all<T: Real>(self, cpu: Cpu, values: &[T]) -> T {
+        match self {
+            Self::Sum => T::from_f64(values.chunks(32 * RUN).map(|run| vector::sum(cpu, run).to_f64()).sum()),
+            Self::Max => values.iter().fold(values[0], |most, &value| most.larger(value)),
+        }
+    }
+
+    fn combine_rows<T: Real>(self, cpu: Cpu, values: MatRef<'_, T>, out: &mut [T]) {
+        out.copy_from_slice(values.line(0));
+        cpu.vectorized(
+            #[inline(always)]
+            || {
+                for row in 1..values.rows() {
+                    let pairs = out.iter_mut().zip(values.line(row));
+                    match self {
+                        Self::Sum => pairs.for_each(|(out, &value)| *out += value),
+                        Self::Max => pairs.for_each(|(out, &value)| *out = out.larger(value)),
+                    }
+                }
+            },
+        );
+    }
+}

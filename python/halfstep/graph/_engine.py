@@ -1,0 +1,144 @@
+"""Executables, and running their programs."""
+
+import json
+import os
+import warnings
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _native
+from .._arguments import check_threads
+from .._report import AccuracyWarning, Report, parse_report
+from ._values import as_bytes, counts, fitted, numpy_type
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class Executable:
+    """A compiled graph. Its file holds no machine code, and `halfstep run` can run it too."""
+
+    def __init__(self, native: _native.Executable) -> None:
+        self._native = native
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Executable":
+        """Read a file, and check every instruction in it."""
+        return cls(_native.Executable(os.fspath(path)))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it beside path, and then into its place."""
+        self._native.save(os.fspath(path))
+
+    def describe(self) -> dict[str, Any]:
+        """The fields of `halfstep inspect --json`."""
+        return dict(json.loads(self._native.describe()))
+
+    def dot(self) -> str:
+        """A drawing in Graphviz's language."""
+        return self._native.dot()
+
+
+class Engine:
+    """An executable on a device, with its variables. `engine[name]` reads or writes one.
+
+    Args:
+        device: "cpu", or "model" for portable kernels and any number of replicas.
+        threads: one for each core by default. The results do not depend on it.
+        exclusive: whether to hold a free set of cores until `close()`. If none is, RuntimeError is raised.
+    """
+
+    def __init__(
+        self,
+        executable: Executable,
+        device: Literal["cpu", "model"] = "cpu",
+        replicas: int = 1,
+        threads: int | None = None,
+        exclusive: bool = False,
+    ) -> None:
+        if not (device == "cpu" and replicas == 1 or device == "model" and not exclusive):
+            raise ValueError("device is 'cpu', which has one replica, or 'model', which is never exclusive")
+        self.replicas, self._executable = counts(replicas, "replicas")[0], executable._native
+        count = replicas if device == "model" else None
+        self._native: _native.Engine | None = _native.Engine(
+            self._executable, count, check_threads(threads), exclusive
+        )
+        self._warned: list[str] = []
+
+    def run(
+        self,
+        program: str,
+        inputs: Mapping[str, ArrayLike] | None = None,
+        outputs: Collection[str] | None = None,
+    ) -> dict[str, NDArray[Any]]:
+        """Run a program, and return its outputs: all of them, or those that are named.
+
+        A stream per replica has a leading axis for the replicas. One that several steps use has an axis for
+        them, which an input may leave out to give all the same value.
+        """
+        given, results, room = [], {}, []
+        for name, values in (inputs or {}).items():
+            dtype, shape, _ = self._executable.input(name)
+            given.append((name, dtype, as_bytes(fitted(values, name, dtype, shape))))
+        for name, (dtype, shape, per_replica), steps in self._executable.outputs(program):
+            if outputs is None or name in outputs:
+                axes = [self.replicas] * per_replica + [steps] * (steps > 1) + shape
+                results[name] = np.empty(axes, numpy_type(dtype))
+                room.append((name, dtype, as_bytes(results[name])))
+        if missing := [name for name in outputs or () if name not in results]:
+            raise ValueError(f"program {program!r} has no output {missing[0]!r}")
+        self._engine().run(program, given, room)
+        earlier, self._warned = self._warned, self._engine().warnings()
+        for text in self._warned if self._warned != earlier else ():
+            warnings.warn(text, AccuracyWarning, stacklevel=2)
+        return results
+
+    def lend(self, name: str, values: ArrayLike) -> None:
+        """Give an input to all later runs. It is not copied, and must not change while factors use it."""
+        dtype, shape, _ = self._executable.input(name)
+        array = fitted(values, name, dtype, shape)
+        if (
+            dtype == "f64"
+            and array.ndim == len(shape) == 2
+            and array.flags.f_contiguous
+            and array.flags.aligned
+        ):
+            self._engine().lend_matrix(name, array)
+        else:
+            self._engine().lend(name, dtype, as_bytes(array))
+
+    def report(self, factors: str) -> Report:
+        """The report of the latest factorisation or solve with these factors."""
+        return parse_report(self._engine().report(factors))
+
+    def get(self, name: str, each: bool = False) -> NDArray[Any]:
+        """A copy of the first replica's variable, or of each one's along a leading axis."""
+        dtype, shape = self._executable.variable(name)
+        values = np.empty([self.replicas] * each + shape, numpy_type(dtype))
+        self._engine().get(name, dtype, as_bytes(values))
+        return values
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.get(name)
+
+    def __setitem__(self, name: str, values: ArrayLike) -> None:
+        dtype, shape = self._executable.variable(name)
+        self._engine().set(name, dtype, as_bytes(fitted(values, name, dtype, shape)))
+
+    def close(self) -> None:
+        """Free the device and the variables."""
+        self._native = None
+
+    def __enter__(self) -> "Self":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _engine(self) -> _native.Engine:
+        if self._native is None:
+            raise ValueError("the engine is closed")
+        return self._native
