@@ -5,6 +5,7 @@ Needs: pip install . torch && cargo build --release
 
 import json
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -14,11 +15,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-import halfstep
 from halfstep.graph import Engine, Executable, Graph, Optimizer
 
 BATCH, WIDTH, LAYERS = 512, 256, 3
 COMMAND = Path(__file__).parents[1] / "target/release/halfstep"
+DIRECT = """import json, sys, halfstep
+report = halfstep.solve(*map(halfstep.read_matrix, sys.argv[1:]), report=True)[1]
+print(json.dumps({"seconds": report.seconds}))"""
 rng = np.random.default_rng(0)
 
 
@@ -77,11 +80,15 @@ def solving(folder: Path, n: int = 4096) -> None:
     a, b = rng.random((n, n)) - 0.5 + np.sqrt(n) / 3 * np.eye(n), rng.normal(size=n)
     np.save(folder / "a.npy", a)
     np.save(folder / "b.npy", b)
-    line, ratios = [COMMAND, "solve", folder / "a.npy", folder / "b.npy", "--json"], []
-    for _ in range(21):
-        command = json.loads(subprocess.run(line, check=True, capture_output=True).stdout)["seconds"]
-        ratios.append(command / halfstep.solve(a, b, report=True)[1].seconds)
-    print(f"the command takes {np.median(ratios):.3f} of the direct call's time at n = {n}")
+    files = [folder / "a.npy", folder / "b.npy"]
+    # Both in a new process, where memory is touched and kernels are generated for the first time.
+    sides = [[COMMAND, "solve", *files, "--json"], [sys.executable, "-c", DIRECT, *files]]
+    times = np.array(
+        [[json.loads(subprocess.check_output(side))["seconds"] for side in sides] for _ in range(25)]
+    )
+    print(
+        f"the command takes {np.median(times[:, 0] / times[:, 1]):.3f} of the direct call's time at n = {n}"
+    )
 
 
 def loading(folder: Path) -> None:
