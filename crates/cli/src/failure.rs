@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::Write;
 
 use halfstep::io::ReadError;
-use halfstep::{Error, ErrorKind, graph};
+use halfstep::{Error, ErrorKind, clicks, graph};
 
 pub(crate) struct Failure {
     kind: ErrorKind,
@@ -49,6 +49,12 @@ impl From<Error> for Failure {
 
 impl From<graph::Error> for Failure {
     fn from(error: graph::Error) -> Self {
+        Self::new(error.kind(), error)
+    }
+}
+
+impl From<clicks::Error> for Failure {
+    fn from(error: clicks::Error) -> Self {
         Self::new(error.kind(), error)
     }
 }

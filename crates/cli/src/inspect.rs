@@ -1,5 +1,6 @@
 //! `halfstep inspect`: what a file of ours holds. It is loaded whole, so damage shows too.
 
+use halfstep::clicks::Model;
 use halfstep::embedding::Tables;
 use halfstep::graph::Executable;
 use halfstep_embedding::file::KIND as TABLES;
@@ -17,7 +18,10 @@ pub(crate) fn run(arguments: &Inspect, common: &Common) -> Result<(), Failure> {
     if arguments.dot {
         return print_text(&Executable::load(path)?.dot());
     }
-    let fields = if kind_of(path).map_err(Failure::bad_input)? == TABLES.name {
+    let kind = kind_of(path).map_err(Failure::bad_input)?;
+    let fields = if kind == Model::KIND.name {
+        Model::load(path)?.describe()
+    } else if kind == TABLES.name {
         let tables = Tables::load(path).map_err(Failure::bad_input)?;
         json!({"kind": TABLES.name, "format_version": TABLES.version, "steps": tables.steps(), "tables": tables.specs()})
     } else {

@@ -8,19 +8,21 @@ mod devices;
 mod failure;
 mod inspect;
 mod logging;
+mod predict;
 mod progress;
 mod run;
 mod runtime;
 mod solve;
 mod solving;
 mod summary;
+mod train;
 
 use std::ffi::OsString;
 
 use clap::Parser;
 use halfstep::ErrorKind;
 
-use crate::arguments::{Arguments, Command};
+use crate::arguments::{Arguments, Command, Problem};
 
 /// Runs the command line `arguments`, of which the first is the program's name, and returns the exit code.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
@@ -33,6 +35,11 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
     };
     let result = logging::around(&common, || match &command {
         Command::Solve(arguments) => solve::run(arguments, &common),
+        Command::Train(arguments) => train::run(arguments, &common),
+        Command::Predict(arguments) => predict::run(arguments, &common),
+        Command::Demo(arguments) if arguments.problem == Problem::Clicks => {
+            train::demo(arguments.rows, &common)
+        }
         Command::Demo(arguments) => demo::run(arguments, &common),
         Command::Run(arguments) => run::run(arguments, &common),
         Command::Inspect(arguments) => inspect::run(arguments, &common),

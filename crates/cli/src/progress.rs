@@ -2,8 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use halfstep::clicks::{Column, Epoch, Watcher};
 use halfstep::{Observer, Stage};
+use halfstep_io::Token;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::failure::say;
+use crate::summary::figure;
 
 const QUIET: Duration = Duration::from_millis(300);
 const STEPS: u64 = 1000;
@@ -15,7 +20,7 @@ pub(crate) struct Progress {
 
 impl Progress {
     pub(crate) fn new() -> Self {
-        let style = ProgressStyle::with_template("{msg:24} {wide_bar} {percent:>3}% {elapsed:>4}");
+        let style = ProgressStyle::with_template("{msg:30} {wide_bar} {percent:>3}% {elapsed:>4}");
         let bar = ProgressBar::new(STEPS).with_style(style.expect("a valid template"));
         Self { bar: bar.with_finish(ProgressFinish::AndClear), start: Instant::now() }
     }
@@ -39,5 +44,46 @@ impl Observer for Progress {
             Stage::Factoring(precision) => self.show(format!("factoring in {precision}"), done),
             _ => self.show("refining in f64".to_owned(), done),
         }
+    }
+}
+
+impl Watcher for Progress {
+    fn note(&self, text: &str) {
+        self.bar.suspend(|| say("note", text));
+    }
+
+    fn columns(&self, label: &str, positive: &str, columns: &[Column]) {
+        self.bar.suspend(|| {
+            say("label", format_args!("{}, positive when {}", Token::new(label), Token::new(positive)));
+            for (kind, heading) in
+                [("number", "numbers, with their bins"), ("category", "categories, with their values")]
+            {
+                let hashed = |own: &Column| {
+                    if own.hashed > 0 { format!(" + {} hashed", own.hashed) } else { String::new() }
+                };
+                let own = columns.iter().filter(|own| own.kind == kind);
+                let own: Vec<_> = own
+                    .map(|own| format!("{} {}{}", Token::new(&own.name), own.values, hashed(own)))
+                    .collect();
+                if !own.is_empty() {
+                    say(heading, own.join(", "));
+                }
+            }
+        });
+    }
+
+    fn reading(&self, done: f64) {
+        self.show("reading".to_owned(), done);
+    }
+
+    fn training(&self, epoch: usize, done: f64, rows_per_second: f64) {
+        self.show(format!("epoch {epoch}, {rows_per_second:.0} rows/s"), done);
+    }
+
+    fn epoch(&self, epoch: &Epoch) {
+        let validation =
+            epoch.log_loss.map(|loss| format!("; validation log-loss {loss:.4}, AUC {}", figure(epoch.auc)));
+        let text = format!("training log-loss {:.4}{}", epoch.train_log_loss, validation.unwrap_or_default());
+        self.bar.suspend(|| say(&format!("epoch {}", epoch.epoch), text));
     }
 }

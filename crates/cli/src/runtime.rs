@@ -13,7 +13,7 @@ use crate::progress::Progress;
 use crate::summary::print;
 
 /// Takes `application` through the stages. If it is only compiled, that is reported here, and it has no output.
-pub(crate) fn drive<A: Application<Error = Failure>>(
+pub(crate) fn drive<A: Application<Error: Into<Failure>>>(
     common: &Common,
     load: Option<&Path>,
     application: A,
@@ -90,12 +90,12 @@ struct Flagged<'a, A> {
     application: A,
 }
 
-impl<A: Application<Error = Failure>> Application for Flagged<'_, A> {
+impl<A: Application<Error: Into<Failure>>> Application for Flagged<'_, A> {
     type Output = A::Output;
     type Error = Failure;
 
     fn build(&mut self, graph: &mut Graph) -> Result<(), Failure> {
-        self.application.build(graph)
+        self.application.build(graph).map_err(Into::into)
     }
 
     fn accept(&mut self, executable: &Executable) -> Result<(), Failure> {
@@ -105,10 +105,10 @@ impl<A: Application<Error = Failure>> Application for Flagged<'_, A> {
             executable.isa(),
         )?;
         agree_on_switch("--tune", self.common.runtime.tune, executable.is_tuned())?;
-        self.application.accept(executable)
+        self.application.accept(executable).map_err(Into::into)
     }
 
     fn execute(&mut self, engine: Engine<'_>) -> Result<A::Output, Failure> {
-        self.application.execute(engine)
+        self.application.execute(engine).map_err(Into::into)
     }
 }

@@ -74,6 +74,10 @@ pub(crate) fn print_text(text: &str) -> Result<(), Failure> {
     written.map_err(|error| Failure::other(format!("cannot write the report: {error}")))
 }
 
+pub(crate) fn figure(value: Option<f64>) -> String {
+    value.map_or("none".to_owned(), |value| format!("{value:.4}"))
+}
+
 pub(crate) fn counted(count: usize, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }

@@ -69,6 +69,22 @@ pub mod graph {
     };
 }
 
+/// Click models: from a file of labelled rows to a model, and from a model to scores.
+///
+/// ```no_run
+/// use halfstep::clicks::{Model, Options, train};
+///
+/// let report = train("clicks.csv", "clicks.model", &Options::default(), &())?;
+/// let (scores, _) = Model::load("clicks.model")?.predict("new.csv", None, &())?;
+/// println!("validation AUC {:?}, first score {}", report.auc, scores[0]);
+/// # Ok::<(), halfstep::clicks::Error>(())
+/// ```
+pub mod clicks {
+    pub use halfstep_models::{
+        Architecture, Column, Epoch, Error, Model, Options, Prediction, Report, Watcher, train,
+    };
+}
+
 /// Matrix Market, `.npy` and delimited text.
 pub mod io {
     pub use halfstep_io::{

@@ -60,8 +60,11 @@ pub enum ReadErrorKind {
     /// The file holds no values.
     #[error("the file holds no numbers")]
     Empty,
+    /// A file of records holds none.
+    #[error("the file has no rows")]
+    NoRows,
     /// The file is of another format, described here.
-    #[error("this is {0}; save the matrix as .npy, Matrix Market (.mtx) or CSV")]
+    #[error("this is {0}; save it as CSV, or a matrix also as .npy or Matrix Market (.mtx)")]
     OtherFormat(&'static str),
     /// The file lacks the opening, described here, that its extension promises.
     #[error("the file does not start with {0}, though its name says that it should")]
@@ -251,7 +254,8 @@ pub struct Token(String);
 impl Token {
     const MOST_CHARACTERS: usize = 40;
 
-    pub(crate) fn new(text: &str) -> Self {
+    /// Cuts `text` short if it is long.
+    pub fn new(text: &str) -> Self {
         match text.char_indices().nth(Self::MOST_CHARACTERS) {
             Some((end, _)) => Self(format!("{}...", &text[..end])),
             None => Self(text.to_owned()),

@@ -29,6 +29,7 @@ mod npy;
 mod number;
 mod output;
 mod read;
+pub mod records;
 mod source;
 pub mod tensors;
 

@@ -25,7 +25,10 @@ impl OutputPath {
 
     /// Lets `fill` write beside the target, syncs that file and renames it into place. An existing file keeps its
     /// mode, and a symbolic link is written through.
-    pub fn write(&self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), WriteError> {
+    pub fn write(
+        &self,
+        fill: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()>,
+    ) -> Result<(), WriteError> {
         atomic::write(&self.0, |file| fill(file)).map_err(|cause| WriteError { path: self.0.clone(), cause })
     }
 }

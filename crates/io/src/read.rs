@@ -116,7 +116,7 @@ fn read_by_content(path: &Path, watch: Watch<'_>, wanted: Wanted) -> Result<Draf
     Err(ReadErrorKind::Empty.into())
 }
 
-fn other_format(head: &[u8]) -> Option<&'static str> {
+pub(crate) fn other_format(head: &[u8]) -> Option<&'static str> {
     if head.contains(&0) && head.get(TAR_MAGIC_AT..).is_some_and(|rest| rest.starts_with(b"ustar")) {
         return Some("a tar archive, which must be unpacked first");
     }

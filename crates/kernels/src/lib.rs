@@ -12,6 +12,7 @@ mod jit;
 mod matrix;
 pub mod memory;
 mod openmp;
+pub mod pairs;
 mod pool;
 mod precision;
 mod product;

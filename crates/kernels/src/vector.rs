@@ -93,6 +93,15 @@ fn sum_of<T: Scalar>(cpu: Cpu, x: &[T], y: &[T], term: impl Fn(T, T) -> T) -> T 
     x_tail.iter().zip(y_tail).fold(add_lanes(lanes), |sum, (&x, &y)| sum + term(x, y))
 }
 
+/// `sums + a · b`, lane by lane.
+#[inline(always)]
+pub(crate) fn multiply_add<T: Scalar, const N: usize>(mut sums: [T; N], a: [T; N], b: [T; N]) -> [T; N] {
+    for lane in 0..N {
+        sums[lane] += a[lane] * b[lane];
+    }
+    sums
+}
+
 /// Adds a power-of-two number of lanes by halves.
 #[inline(always)]
 pub(crate) fn add_lanes<T: Scalar, const N: usize>(mut lanes: [T; N]) -> T {

@@ -78,6 +78,7 @@ class Tensor:
     softmax = _unary("softmax", "The softmax along the last axis.")
     log_softmax = _unary("log_softmax", "The logarithm of the softmax along the last axis.")
     stop_gradient = _unary("stop_gradient", "The same values, with no gradient flowing back through them.")
+    pair_products = _unary("pair_products", "The inner products of all pairs along axis 1 of 3.")
     all_reduce = _unary("all_reduce", "The sum over all replicas.")
     __abs__ = abs
 

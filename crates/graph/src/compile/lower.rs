@@ -125,6 +125,7 @@ impl<'a> Lowering<'a> {
                     index,
                 )
             }
+            Op::Pairs => self.emit_plainly(Kind::Pairs, index),
             Op::Cast => self.emit_plainly(Kind::Convert, index),
             Op::Solve(slot) => self.emit_plainly(Kind::Solve(slot), index),
             Op::AllReduce => self.emit_plainly(Kind::AllReduce, index),

@@ -35,6 +35,7 @@ pub trait Attached {
 /// An executable on a device. The engine has checked every argument, and the device's memory stays behind copies.
 pub trait Backend: Send + Sync {
     fn replicas(&self) -> usize;
+    fn threads(&self) -> usize;
     fn run(
         &mut self,
         program: usize,

@@ -40,6 +40,10 @@ impl Backend for Host {
         self.replicas.len()
     }
 
+    fn threads(&self) -> usize {
+        self.machine.team.size()
+    }
+
     fn run(
         &mut self,
         program: usize,

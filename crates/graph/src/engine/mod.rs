@@ -4,6 +4,7 @@ mod binding;
 mod formula;
 mod host;
 mod memory;
+mod passes;
 mod product;
 mod replica;
 mod solver;
@@ -55,6 +56,11 @@ impl<'h> Engine<'h> {
     /// The number of replicas.
     pub fn replicas(&self) -> usize {
         self.held.len()
+    }
+
+    /// The threads that a replica has.
+    pub fn threads(&self) -> usize {
+        self.backend.threads()
     }
 
     /// Runs a program. Each input that it uses must be bound or lent, and an output without a binding is dropped.

@@ -27,7 +27,11 @@ impl Scratch {
     }
 
     pub(super) fn registers(&mut self) -> &mut [u8] {
-        self.registers.at_least(REGISTER_BYTES)
+        self.at_least(REGISTER_BYTES)
+    }
+
+    pub(super) fn at_least(&mut self, bytes: usize) -> &mut [u8] {
+        self.registers.at_least(bytes)
     }
 }
 

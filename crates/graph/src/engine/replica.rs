@@ -1,22 +1,20 @@
 //! Takes one replica through a program, instruction by instruction.
 
-use bytemuck::{Pod, cast_slice_mut};
+use bytemuck::cast_slice_mut;
 use halfstep_comm::{Communicator, Grid};
 use halfstep_dense::Observer;
-use halfstep_kernels::{Machine, MatRef, Order, Real, Reduction, vector};
+use halfstep_kernels::{Machine, vector};
 use tracing::{Span, debug_span};
 
 use super::formula::Formula;
-use super::memory::{Held, Memory, Sources, values_mut};
+use super::memory::{Held, Memory, values_mut};
+use super::passes::{copy, pairs, reduce, shares};
 use super::product::{Scratch, multiply};
 use super::solver::Solving;
 use super::tables::Tables;
 use crate::dtype::{convert, with_real, with_type};
-use crate::plan::{Action, Block, Instruction, Kind, Plan, Region};
+use crate::plan::{Action, Block, Instruction, Kind, Plan};
 use crate::{Binding, Error, Executable};
-
-/// Values that one thread reads before a second pays.
-const PARALLEL_VALUES: usize = 1 << 15;
 
 pub(super) struct Replica {
     pub(super) memory: Memory,
@@ -107,6 +105,7 @@ impl Replica {
                         formula.evaluate(first, out, scratch.registers());
                     });
                 }),
+                Kind::Pairs => with_real!(writes[0].dtype, T => pairs::<T>(machine, scratch, sources, reads, values_mut(out, &writes[0]))),
                 Kind::Reduce(reduction) => with_real!(writes[0].dtype, T => reduce::<T>(machine, reduction, sources, &reads[0], values_mut(out, &writes[0]))),
                 Kind::LookUp(bagging) => tables.look_up(machine, bagging, sources, reads, values_mut(out, &writes[0]))?,
                 Kind::Scatter(bagging) => tables.scatter(machine, bagging, sources, reads, &writes[0], out)?,
@@ -128,70 +127,13 @@ impl Replica {
     }
 }
 
-/// The threads for `len` results that each read `cost` values, and the size of their shares in whole `unit`s.
-fn shares(machine: &Machine, len: usize, cost: usize, unit: usize) -> (usize, usize) {
-    let threads = (len * cost / PARALLEL_VALUES).clamp(1, machine.team.size());
-    (threads, len.div_ceil(threads).next_multiple_of(if unit == 1 { 16 } else { unit }))
-}
-
-fn copy<T: Pod + Send + Sync>(machine: &Machine, source: &[T], from: &Region, target: &mut [T], to: &Region) {
-    if let Some(range) = to.view.range() {
-        let size = shares(machine, range.len(), 1, 1).1;
-        return machine
-            .team
-            .for_each((0..).step_by(size).zip(target[range].chunks_mut(size)), |(first, target)| {
-                from.view.gather(source, first, target)
-            });
-    }
-    let contiguous = from.view.range().map(|range| &source[range]);
-    let mut buffer = [T::zeroed(); 512];
-    for first in (0..to.view.len()).step_by(buffer.len()) {
-        let len = buffer.len().min(to.view.len() - first);
-        let values = contiguous.map(|all| &all[first..first + len]).unwrap_or_else(|| {
-            from.view.gather(source, first, &mut buffer[..len]);
-            &buffer[..len]
-        });
-        to.view.runs(first, len, |run, start, stride| match stride {
-            1 => target[start..start + run.len()].copy_from_slice(&values[run]),
-            _ => values[run]
-                .iter()
-                .enumerate()
-                .for_each(|(index, &value)| target[start + index * stride] = value),
-        });
-    }
-}
-
-fn reduce<T: Real>(
-    machine: &Machine,
-    reduction: Reduction,
-    sources: &Sources<'_, '_>,
-    x: &Region,
-    out: &mut [T],
-) {
-    let (values, [outer, len, inner]) = (sources.values::<T>(x), [0, 1, 2].map(|axis| x.view.axes[axis].0));
-    // Threads share the outer axis, or if there is none, the inner one.
-    let size = shares(machine, out.len(), len, if outer == 1 { 1 } else { inner }).1;
-    machine.team.for_each((0..).step_by(size).zip(out.chunks_mut(size)), |(first, out)| {
-        if inner == 1 {
-            return reduction.apply(
-                machine.cpu,
-                MatRef::new(&values[first * len..], len, out.len(), Order::ColumnMajor),
-                out,
-            );
-        }
-        for (first, out) in (first..).step_by(inner).zip(out.chunks_mut(inner)) {
-            let matrix = MatRef::new(&values[first / inner * len * inner..], len, inner, Order::RowMajor);
-            reduction.apply(machine.cpu, matrix.part(.., first % inner..first % inner + out.len()), out);
-        }
-    });
-}
-
 fn span(instruction: &Instruction) -> Span {
     match instruction.kind {
         Kind::Copy => debug_span!("copy"),
         Kind::Convert => debug_span!("convert"),
         Kind::Map(_) => debug_span!("map"),
         Kind::Product { .. } => debug_span!("product"),
+        Kind::Pairs => debug_span!("pair products"),
         Kind::Reduce(_) => debug_span!("reduce"),
         Kind::LookUp(_) => debug_span!("look-up"),
         Kind::Scatter(_) => debug_span!("scatter"),

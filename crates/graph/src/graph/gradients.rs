@@ -101,7 +101,8 @@ impl Graph {
                 self.sum(terms, shape.len())?
             }
             Op::AllReduce => self.all_reduce(g)?,
-            Op::Solve(_) | Op::Scatter(..) => {
+            Op::Pairs if inputs.len() == 1 => self.push(Op::Pairs, &[x, g], node.dtype, shape)?,
+            Op::Solve(_) | Op::Scatter(..) | Op::Pairs => {
                 return self
                     .require(false, node.op.name(), &inputs, "it has no gradient here; use stop_gradient")
                     .map(|()| None);

@@ -67,6 +67,8 @@ pub(crate) enum Op {
     /// The axis stays, with length one.
     Reduce(Reduction, usize),
     Product,
+    /// Of sets of vectors. With the gradient by its result as a second input, the gradient by them.
+    Pairs,
     /// Of a table, indices and perhaps weights. With the padding row.
     LookUp(Pooling, Option<usize>),
     /// A look-up's gradient by its table. Of the gradient by its result, its indices and perhaps its weights.
@@ -95,6 +97,7 @@ impl Op {
             Self::Reduce(Reduction::Sum, _) => "sum",
             Self::Reduce(Reduction::Max, _) => "max",
             Self::Product => "matmul",
+            Self::Pairs => "pair_products",
             Self::LookUp(..) | Self::Scatter(..) => "look_up",
             Self::Solve(_) => "solve",
             Self::AllReduce => "all_reduce",

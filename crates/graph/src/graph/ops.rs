@@ -211,6 +211,19 @@ impl Graph {
         self.reshape(product, &[&left[..left.len() - 1], &right[1..]].concat())
     }
 
+    /// The inner products of all pairs among the vectors of each set: (sets, count, dim) gives
+    /// (sets, count·(count − 1)/2), in the order (1, 0), (2, 0), (2, 1), (3, 0), and so on.
+    pub fn pair_products(&mut self, x: Tensor) -> Result<Tensor, Error> {
+        let (dtype, shape) = (self.arithmetic("pair_products", &[x])?, self.shape(x)?);
+        self.require(
+            shape.len() == 3 && shape[1] > 1,
+            "pair_products",
+            &[x],
+            "it needs (sets, count, dim) with a count of 2 or more",
+        )?;
+        self.push(Op::Pairs, &[x], dtype, vec![shape[0], shape[1].saturating_mul(shape[1] - 1) / 2])
+    }
+
     /// Rows of `table` as `f32`. Indices (…, length) give (…, dim), or (…, length, dim) without pooling.
     ///
     /// `weights` has an `f32` factor for each index, and excludes the mean. The `padding` row is left out of every

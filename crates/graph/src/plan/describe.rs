@@ -108,6 +108,7 @@ impl Plan {
                 format!("product (tiles, {rows} rows, depth {depth}){}", functions(terms))
             }
             Kind::Reduce(reduction) => format!("reduce {reduction:?}").to_lowercase(),
+            Kind::Pairs => "pair products".to_owned(),
             Kind::LookUp(_) => "look-up".to_owned(),
             Kind::Scatter(_) => "scatter".to_owned(),
             Kind::Descend(_, settings) => format!("fused look-up gradient and {:?}", settings.rule()),

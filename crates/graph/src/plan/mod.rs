@@ -213,6 +213,9 @@ pub(crate) enum Kind {
         rows: usize,
         terms: Vec<Term>,
     },
+    /// Reads (sets, count, dim), and writes the products of pairs. If it also reads the gradient by those, it writes
+    /// the gradient by the sets.
+    Pairs,
     /// Along the middle one of three axes.
     Reduce(Reduction),
     /// Reads a table, indices (bags, length), and perhaps weights.

@@ -148,6 +148,16 @@ fn has_its_operands(
             let fits = k == depth && a.dtype == b.dtype && is(out, a.dtype, m.checked_mul(n)?);
             suits && fits && (1..=LARGEST_BLOCK).contains(rows) && is_formula(terms, reads, out)
         }
+        (Kind::Pairs, [x, gradient @ ..], [out]) => {
+            let [sets, count, _] = shape(x)?;
+            let products = (sets * count).checked_mul(count - 1)? / 2;
+            let fits = match gradient {
+                [] => is(out, x.dtype, products),
+                [gradient] => is(gradient, x.dtype, products) && is(out, x.dtype, x.view.len()),
+                _ => false,
+            };
+            fits && is_plain(x) && x.dtype.has_arithmetic()
+        }
         (Kind::Reduce(_), [x], [out]) => {
             let [outer, _, inner] = shape(x)?;
             is_plain(x) && x.dtype.has_arithmetic() && is(out, x.dtype, outer * inner)

@@ -70,6 +70,10 @@ fn every_operation_follows_its_differences() -> Outcome {
         ("concatenate", |g, x, y| g.broadcast(y, &[2, 3, 1]).and_then(|y| g.concatenate(&[y, x, y], 2))),
         ("matmul", |g, x, y| g.permute(x, &[0, 2, 1]).and_then(|x| g.matmul(x, y))),
         ("gram", |g, x, _| g.reshape(x, &[6, 4]).and_then(|x| g.transpose(x).and_then(|t| g.matmul(t, x)))),
+        ("pairs", |g, x, _| g.pair_products(x)),
+        ("many pairs", |g, x, _| {
+            g.concatenate(&[x; 6], 1).and_then(|x| g.concatenate(&[x; 5], 2)).and_then(|x| g.pair_products(x))
+        }),
         ("all_reduce", |g, x, _| g.all_reduce(x)),
         ("squared_loss", |g, x, _| g.tanh(x).and_then(|y| g.squared_loss(x, y))),
         ("logistic_loss", |g, x, _| g.square(x).and_then(|y| g.logistic_loss(x, y))),

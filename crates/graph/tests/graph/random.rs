@@ -148,6 +148,14 @@ impl Builder {
                     if i[axis] < split { x.at(i) } else { y.at(&with(i, i[axis] - split)) }
                 })
             }
+            15 if shape.len() == 3 && (2..30).contains(&shape[1]) => {
+                let pairs: Vec<_> = (0..shape[1]).flat_map(|i| (0..i).map(move |j| (i, j))).collect();
+                let products = self.graph.pair_products(x.tensor).and_then(|own| self.graph.tanh(own))?;
+                let dot = |set, (i, j)| {
+                    (0..shape[2]).map(|place| x.at(&[set, i, place]) * x.at(&[set, j, place])).sum::<f64>()
+                };
+                Known::new(products, vec![shape[0], pairs.len()], |i| dot(i[0], pairs[i[1]]).tanh())
+            }
             14 => {
                 let (is_mean, len) = (self.random.random_bool(0.5), shape[axis]);
                 let reduced = if is_mean {

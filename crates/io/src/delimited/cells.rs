@@ -8,7 +8,7 @@ use crate::lines::is_comment;
 use crate::number;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Separator {
+pub(crate) enum Separator {
     /// Each occurrence of this ASCII character ends a cell.
     Each(u8),
     /// Any run of spaces and tabs ends a cell.
@@ -28,7 +28,7 @@ pub(super) struct Cell<'a> {
 
 impl Separator {
     /// The cells of `line`, up to the last that holds anything.
-    pub fn split(self, line: &str) -> impl Iterator<Item = Cell<'_>> {
+    pub(super) fn split(self, line: &str) -> impl Iterator<Item = Cell<'_>> {
         let mut rest = self.trim_empty_cells(line);
         iter::from_fn(move || {
             rest = rest.trim_start_matches(|c: char| c.is_whitespace() && !self.is(c));
@@ -76,7 +76,7 @@ impl Separator {
 }
 
 /// Where the quote that opens `text` is closed. Inside, a doubled quote stands for itself.
-fn closing_quote(text: &str) -> Option<usize> {
+pub(crate) fn closing_quote(text: &str) -> Option<usize> {
     let mut from = 1;
     loop {
         let at = from + text[from..].find('"')?;

@@ -7,7 +7,8 @@ mod table;
 
 use std::io::{self, Write};
 
-use self::cells::{Separator, pieces};
+use self::cells::pieces;
+pub(crate) use self::cells::{Separator, closing_quote};
 use self::layout::{Layout, Line};
 use self::table::Table;
 use crate::Matrix;
@@ -58,7 +59,7 @@ fn advance(lines: &mut Lines<'_>) -> Result<bool, Fault> {
 }
 
 /// The separator of Excel's `sep=;` line.
-fn declared_separator(line: &str) -> Option<Separator> {
+pub(crate) fn declared_separator(line: &str) -> Option<Separator> {
     let (key, rest) = line.trim_start().trim_start_matches('"').split_once('=')?;
     match rest.bytes().next().filter(|_| key.eq_ignore_ascii_case("sep"))? {
         b' ' => Some(Separator::Spaces),

@@ -1,6 +1,6 @@
 //! Products with a few columns. Memory sets their speed, so A is read once where it lies, without packing.
 
-use crate::vector::add_lanes;
+use crate::vector::{add_lanes, multiply_add};
 use crate::{Cpu, MatMut, MatRef, Order, Scalar};
 
 // Hardware prefetchers follow a few long runs far better than short neighbouring ones. So the lines of A that
@@ -93,14 +93,6 @@ fn lane_sums<T: Scalar, const ROWS: usize, const K: usize, const LANES: usize>(
             sums
         },
     )
-}
-
-#[inline(always)]
-fn multiply_add<T: Scalar, const N: usize>(mut sums: [T; N], a: [T; N], b: [T; N]) -> [T; N] {
-    for lane in 0..N {
-        sums[lane] += a[lane] * b[lane];
-    }
-    sums
 }
 
 /// Combinations of the columns of A.

@@ -146,6 +146,7 @@ impl Graph {
             ("sum", &[x], axis) => graph.sum(x, axis.first().copied()),
             ("max", &[x], axis) => graph.max(x, axis.first().copied()),
             ("mean", &[x], axis) => graph.mean(x, axis.first().copied()),
+            ("pair_products", &[x], []) => graph.pair_products(x),
             ("softmax", &[x], []) => graph.softmax(x),
             ("log_softmax", &[x], []) => graph.log_softmax(x),
             ("stop_gradient", &[x], []) => graph.stop_gradient(x),

@@ -1,5 +1,7 @@
 //! The commands and their flags. The doc comments are the help text.
 
+mod clicks;
+
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -7,10 +9,12 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use halfstep::{Isa, Precision};
 use tracing::level_filters::LevelFilter;
 
+pub(crate) use self::clicks::{Predict, Train};
+
 const EXIT_CODES: &str = "Exit codes:
   0  a verified result
   2  bad arguments or bad input, or a size that memory cannot hold
-  3  no trustworthy result: singular, or not converged
+  3  no trustworthy result: singular, not converged, or training diverged
   1  anything else";
 
 /// Does the heavy arithmetic in 16 bits, and still returns full-quality results
@@ -28,15 +32,21 @@ pub(crate) enum Command {
     /// Solve A·X = B to fp64 accuracy
     #[command(after_help = "Example:\n  halfstep solve a.mtx b.csv -o x.npy")]
     Solve(Solve),
-    /// Compute the capacitance of a cube, and compare it with the published value
-    #[command(after_help = "Example:\n  halfstep demo --panels 40")]
+    /// Train a click model on a file of labelled rows
+    #[command(after_help = "Example:\n  halfstep train clicks.csv -o clicks.model --report clicks.html")]
+    Train(Box<Train>),
+    /// Score the rows of a file with a trained model
+    #[command(after_help = "Example:\n  halfstep predict clicks.model new.csv -o scores.txt")]
+    Predict(Predict),
+    /// Work a problem whose answer is known
+    #[command(after_help = "Examples:\n  halfstep demo --panels 40\n  halfstep demo clicks")]
     Demo(Demo),
     /// Run programs of a saved executable by name
     #[command(
         after_help = "Example:\n  halfstep run solve.exe --program factor --program solve --input a=a.npy --input b=b.npy --output x=x.npy"
     )]
     Run(Run),
-    /// Show what an executable or a file of tables holds
+    /// Show what an executable, a model or a file of tables holds
     #[command(after_help = "Example:\n  halfstep inspect solve.exe --dot | dot -Tsvg -o solve.svg")]
     Inspect(Inspect),
     /// List the devices, and what this machine offers them
@@ -145,11 +155,25 @@ pub(crate) struct Solve {
 
 #[derive(Args)]
 pub(crate) struct Demo {
+    /// The problem
+    #[arg(default_value = "cube")]
+    pub(crate) problem: Problem,
+    /// Rows of clicks to train on
+    #[arg(long, default_value_t = 300_000, value_name = "N")]
+    pub(crate) rows: u64,
     /// Panels along an edge of the cube; the system has 6·M² unknowns
     #[arg(long, default_value_t = 32, value_name = "M", value_parser = clap::value_parser!(u32).range(1..))]
     pub(crate) panels: u32,
     #[command(flatten)]
     pub(crate) factors: Factors,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Problem {
+    /// The capacitance of a cube, beside the published value
+    Cube,
+    /// A click model on made-up data, beside the best possible AUC
+    Clicks,
 }
 
 #[derive(Args)]

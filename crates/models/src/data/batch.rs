@@ -1,0 +1,150 @@
+//! The inputs of one step.
+
+use std::path::Path;
+
+use halfstep_io::records::Rows;
+use rustc_hash::FxHashMap;
+
+use super::columns::Placement;
+use super::encoder::{Encoder, Field, Kind, Sizes, feature_value, hash, number_of};
+use crate::Error;
+
+/// How far a feature's value may lie beyond the largest that training met.
+const LARGEST_SCALED: f32 = 2.0;
+
+/// Always of the graph's size. Rows from `rows` on are zeros.
+pub(crate) struct Batch {
+    pub(crate) rows: usize,
+    pub(crate) indices: Vec<i32>,
+    pub(crate) values: Vec<f32>,
+    pub(crate) numbers: Vec<f32>,
+    /// For each slot, one over the uses of its row in an epoch.
+    pub(crate) shares: Vec<f32>,
+    pub(crate) labels: Vec<f32>,
+    /// One for each row that has a label.
+    pub(crate) mask: Vec<f32>,
+}
+
+impl Batch {
+    fn empty(rows: usize, Sizes { slots, numbers, is_sparse, .. }: Sizes) -> Self {
+        let [values, numbers, shares, labels, mask] =
+            [if is_sparse { slots } else { 0 }, numbers, slots, 1, 1].map(|width| vec![0.0; rows * width]);
+        Self { rows: 0, indices: vec![0; rows * slots], values, numbers, shares, labels, mask }
+    }
+
+    /// Each row's label, if it has one.
+    pub(crate) fn classes(&self) -> impl Iterator<Item = Option<bool>> {
+        self.labels.iter().zip(&self.mask).map(|(&label, &mask)| (mask > 0.0).then_some(label > 0.0))
+    }
+}
+
+/// Fills batches, value by value and row by row.
+pub(crate) struct Batcher<'a> {
+    encoder: &'a Encoder,
+    sizes: Sizes,
+    batch: Batch,
+    /// The numbers in the batch so far.
+    numbers: usize,
+    /// The slots that each field has taken in this row.
+    taken: Vec<u16>,
+    by_name: FxHashMap<&'a str, usize>,
+    pub(crate) unseen: u64,
+    /// Features that found no slot, since their row has more than any in training had.
+    pub(crate) left_out: u64,
+}
+
+impl<'a> Batcher<'a> {
+    pub(crate) fn new(encoder: &'a Encoder, rows: usize) -> Self {
+        let (sizes, by_name) =
+            (encoder.sizes(), encoder.fields.iter().map(|field| &*field.name).zip(0..).collect());
+        Self {
+            encoder,
+            sizes,
+            batch: Batch::empty(rows, sizes),
+            numbers: 0,
+            taken: vec![0; encoder.fields.len()],
+            by_name,
+            unseen: 0,
+            left_out: 0,
+        }
+    }
+
+    /// The cell of a column. All of a row's come in order.
+    #[inline]
+    pub(super) fn put_cell(&mut self, field: &Field, row: u32, share: f32) {
+        let slot = self.batch.rows * self.sizes.slots + field.first_slot;
+        (self.batch.indices[slot], self.batch.shares[slot]) = (row as i32, share);
+        if let Some(rank) = field.rank(row) {
+            self.batch.numbers[self.numbers] = rank;
+            self.numbers += 1;
+        }
+    }
+
+    /// A feature of libsvm or libffm.
+    pub(super) fn put_feature(&mut self, field: usize, row: u32, share: f32, value: f32) {
+        let (own, taken) = (&self.encoder.fields[field], &mut self.taken[field]);
+        if *taken == own.slots {
+            self.left_out += 1;
+            return;
+        }
+        let slot = self.batch.rows * self.sizes.slots + own.first_slot + usize::from(*taken);
+        (self.batch.indices[slot], self.batch.shares[slot]) = (row as i32, share);
+        self.batch.values[slot] =
+            (value / self.encoder.scales[row as usize]).clamp(-LARGEST_SCALED, LARGEST_SCALED);
+        *taken += 1;
+    }
+
+    /// Returns the batch if this row fills it.
+    pub(super) fn end_row(&mut self, is_positive: Option<bool>) -> Option<Batch> {
+        let Batch { rows, labels, mask, .. } = &mut self.batch;
+        (labels[*rows], mask[*rows]) = ((is_positive == Some(true)).into(), is_positive.is_some().into());
+        *rows += 1;
+        self.taken.fill(0);
+        if *rows == labels.len() { self.flush() } else { None }
+    }
+
+    /// The batch so far, unless it is empty.
+    pub(crate) fn flush(&mut self) -> Option<Batch> {
+        let next = Batch::empty(self.batch.labels.len(), self.sizes);
+        self.numbers = 0;
+        Some(std::mem::replace(&mut self.batch, next)).filter(|batch| batch.rows > 0)
+    }
+
+    /// Encodes one row of a file. Returns the batch if that fills it.
+    pub(crate) fn put_row(
+        &mut self,
+        (path, has_decimal_commas): (&Path, bool),
+        placement: &Placement,
+        rows: &Rows,
+        row: usize,
+    ) -> Result<Option<Batch>, Error> {
+        let refuse = |reason| Error::data(path, rows.line(row), reason);
+        for (field, &position) in self.encoder.fields.iter().zip(&placement.fields) {
+            let (own, is_unseen) = match (&field.kind, rows.cell(row, position)) {
+                (Kind::Number { .. }, cell) => {
+                    field.row(0, number_of(cell, has_decimal_commas, &field.name).map_err(refuse)?)
+                }
+                (_, cell) => field.row(hash(cell), 0.0),
+            };
+            self.unseen += u64::from(is_unseen);
+            self.put_cell(field, own, 0.0);
+        }
+        for first in (1..rows.row(row).len()).step_by(3).take_while(|_| self.encoder.is_sparse()) {
+            let (field, value) = (
+                self.by_name.get(rows.cell(row, first)).copied(),
+                feature_value(rows.cell(row, first + 2)).map_err(refuse)?,
+            );
+            let found = field
+                .filter(|_| value != 0.0)
+                .map(|field| (field, self.encoder.fields[field].row(hash(rows.cell(row, first + 1)), 0.0)));
+            self.unseen += u64::from(value != 0.0 && found.is_none_or(|(_, (_, is_unseen))| is_unseen));
+            found.into_iter().for_each(|(field, (own, _))| self.put_feature(field, own, 0.0, value));
+        }
+        let label = placement
+            .label
+            .map(|position| self.encoder.classes.of(rows.cell(row, position)))
+            .transpose()
+            .map_err(refuse)?;
+        Ok(self.end_row(label.flatten()))
+    }
+}

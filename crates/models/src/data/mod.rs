@@ -1,0 +1,30 @@
+//! From the cells of a file to the batches that a graph takes.
+//!
+//! The first pass gives every value a token and spills the rows. Only then are the columns' kinds, bins and rows
+//! known, so tokens become rows of the table as the batches are made.
+
+mod batch;
+mod columns;
+mod encoder;
+mod labels;
+mod scan;
+mod spill;
+mod vocabulary;
+
+use std::ops::ControlFlow;
+
+pub(crate) use self::batch::{Batch, Batcher};
+pub(crate) use self::encoder::{Encoder, Sizes};
+pub(crate) use self::scan::{DataSet, Part};
+use crate::Watcher;
+
+/// Rows that are read at a time.
+pub(crate) const CHUNK: usize = 1024;
+
+/// What a reader calls with its progress.
+pub(crate) fn watch(watcher: &dyn Watcher) -> impl FnMut(u64, u64) -> ControlFlow<()> {
+    |done, size| {
+        watcher.reading(if size == 0 { 0.0 } else { done as f64 / size as f64 });
+        if watcher.is_cancelled() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+}

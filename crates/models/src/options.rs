@@ -1,0 +1,142 @@
+//! The options of training, and their defaults.
+
+use std::path::PathBuf;
+
+use halfstep_graph::DType;
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+/// A kind of click model. Each embeds every column, and has a bias and a linear part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Architecture {
+    /// A factorization machine: the sum of the inner products of all pairs of embeddings.
+    Fm,
+    /// That, and a network on the embeddings side by side.
+    DeepFm,
+    /// A network on each pair's inner product, with the numbers as one more vector.
+    Dlrm,
+}
+
+/// What `halfstep train` takes as flags, under the same names. What is left at `None` gets its default, or the value
+/// in an executable that is loaded. A column is given by its name, or by its number from 1.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Options {
+    pub label: Option<String>,
+    pub header: Option<bool>,
+    pub categorical: Vec<String>,
+    pub numeric: Vec<String>,
+    pub drop: Vec<String>,
+    pub max_categories: Option<usize>,
+    pub valid: Option<PathBuf>,
+    pub holdout: Option<f64>,
+    pub arch: Option<Architecture>,
+    pub table: Option<DType>,
+    pub dim: Option<usize>,
+    pub batch: Option<usize>,
+    pub lr: Option<f64>,
+    pub l2: Option<f64>,
+    pub seed: Option<u64>,
+    pub epochs: Option<usize>,
+    pub patience: Option<usize>,
+    pub checkpoint_every: Option<f64>,
+    pub resume: bool,
+    pub report: Option<PathBuf>,
+    pub threads: Option<usize>,
+}
+
+impl Options {
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let within = |value: Option<usize>, most| value.is_none_or(|value| (1..=most).contains(&value));
+        let rules = [
+            (within(self.max_categories, 1 << 28), "--max-categories must be from 1 to 2^28"),
+            (within(self.dim, 1024), "--dim must be from 1 to 1024"),
+            (within(self.batch, 1 << 20), "--batch must be from 1 to 2^20"),
+            (within(self.epochs, usize::MAX), "--epochs must be at least 1"),
+            (within(self.patience, usize::MAX), "--patience must be at least 1"),
+            (
+                self.holdout.is_none_or(|share| (0.0..=0.5).contains(&share)),
+                "--holdout must be from 0 to 0.5",
+            ),
+            (self.holdout.is_none() || self.valid.is_none(), "--holdout and --valid exclude each other"),
+            (
+                self.lr.is_none_or(|lr| lr > 0.0 && (lr as f32).is_finite()),
+                "--lr must be positive and finite",
+            ),
+            (
+                self.l2.is_none_or(|l2| l2 >= 0.0 && (l2 as f32).is_finite()),
+                "--l2 must be finite and not negative",
+            ),
+            (
+                self.checkpoint_every.is_none_or(|seconds| seconds >= 0.0),
+                "--checkpoint-every must not be negative",
+            ),
+            (
+                self.table.is_none_or(|dtype| matches!(dtype, DType::F16 | DType::Bf16 | DType::F32)),
+                "--table must be f16, bf16 or f32",
+            ),
+        ];
+        rules.into_iter().find(|rule| !rule.0).map_or(Ok(()), |rule| Err(Error::Option(rule.1.to_owned())))
+    }
+
+    /// Takes on the options of an executable, unless one that was given contradicts it.
+    pub(crate) fn adopt(&mut self, compiled: Recipe) -> Result<(), Error> {
+        fn adopt<T: PartialEq + Serialize>(
+            flag: &str,
+            given: &mut Option<T>,
+            compiled: T,
+        ) -> Result<(), Error> {
+            if let Some(given) = given.take().filter(|given| *given != compiled) {
+                let [given, compiled] = [given, compiled].map(|value| serde_json::json!(value));
+                return Err(Error::Option(format!(
+                    "--{flag} is {given}, but the executable was compiled with {compiled}"
+                )));
+            }
+            *given = Some(compiled);
+            Ok(())
+        }
+        adopt("arch", &mut self.arch, compiled.arch)?;
+        adopt("table", &mut self.table, compiled.table)?;
+        adopt("dim", &mut self.dim, compiled.dim)?;
+        adopt("batch", &mut self.batch, compiled.batch)?;
+        adopt("lr", &mut self.lr, compiled.lr)?;
+        adopt("l2", &mut self.l2, compiled.l2)?;
+        adopt("seed", &mut self.seed, compiled.seed)?;
+        self.check()
+    }
+
+    /// For so many training rows, with so many slots in each.
+    pub(crate) fn recipe(&self, rows: u64, slots: usize) -> Recipe {
+        // A few hundred steps in an epoch, in batches whose embeddings stay in the cache.
+        let batch = (rows as usize / 256)
+            .next_power_of_two()
+            .min((1 << 16) / slots.next_power_of_two())
+            .clamp(32, 1024);
+        Recipe {
+            arch: self.arch.unwrap_or(Architecture::DeepFm),
+            table: self.table.unwrap_or(DType::F16),
+            dim: self.dim.unwrap_or(16),
+            batch: self.batch.unwrap_or(batch),
+            lr: self.lr.unwrap_or(0.05),
+            l2: self.l2.unwrap_or(15.0),
+            seed: self.seed.unwrap_or(0),
+        }
+    }
+}
+
+/// The options that are compiled into a graph.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Recipe {
+    pub(crate) arch: Architecture,
+    pub(crate) table: DType,
+    pub(crate) dim: usize,
+    pub(crate) batch: usize,
+    pub(crate) lr: f64,
+    pub(crate) l2: f64,
+    pub(crate) seed: u64,
+}

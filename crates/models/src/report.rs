@@ -1,0 +1,111 @@
+//! What training and prediction tell. The serialised field names are those of `--json`.
+
+use halfstep_graph::DType;
+use serde::{Deserialize, Serialize};
+
+use crate::Architecture;
+
+/// How a column is used.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Column {
+    /// From the header, or else its number.
+    pub name: String,
+    /// `number` or `category`.
+    pub kind: &'static str,
+    /// Its bins, or its categories that have a row of their own.
+    pub values: usize,
+    /// Rows that its further categories share by hashing.
+    pub hashed: usize,
+}
+
+/// One pass over the training rows.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Epoch {
+    /// From 1.
+    pub epoch: usize,
+    /// The mean log-loss of the training rows, each as it was met.
+    pub train_log_loss: f64,
+    /// On the validation rows, if they have both classes.
+    pub auc: Option<f64>,
+    /// On the validation rows, if there are any.
+    pub log_loss: Option<f64>,
+}
+
+/// How a model was trained, and how good it is.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The rows of the training file, those held out included.
+    pub rows: u64,
+    /// The rows that were held out, or those of the validation file.
+    pub validation_rows: u64,
+    /// The epochs that ran.
+    pub epochs: usize,
+    /// The epoch whose model was saved.
+    pub best_epoch: usize,
+    /// Of the saved model, on the validation rows.
+    pub auc: Option<f64>,
+    /// Of the saved model, on the validation rows.
+    pub log_loss: Option<f64>,
+    /// Rows trained on in all epochs of this run, over `seconds`.
+    pub rows_per_second: f64,
+    /// From the first pass over the file to the end of the last epoch.
+    pub seconds: f64,
+    /// The kind of model.
+    pub arch: Architecture,
+    /// The type of its table.
+    pub table: DType,
+    /// The label's column.
+    pub label: String,
+    /// The class that scores are the probability of.
+    pub positive: String,
+    /// The other columns.
+    pub columns: Vec<Column>,
+    /// Each epoch.
+    pub history: Vec<Epoch>,
+}
+
+/// What was scored.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Prediction {
+    /// The rows of the file.
+    pub rows: u64,
+    /// Those of them that have a label.
+    pub labelled_rows: u64,
+    /// Over those, if they have both classes.
+    pub auc: Option<f64>,
+    /// Over those, if there are any.
+    pub log_loss: Option<f64>,
+    /// Cells whose category has no row of its own, since training met it once or never.
+    pub unseen: u64,
+}
+
+/// Follows training or prediction, and can stop it. All calls come from the calling thread.
+#[allow(unused_variables)]
+pub trait Watcher {
+    /// Something that was decided, which a user should be told.
+    fn note(&self, text: &str) {}
+
+    /// The label's column, its positive class and the other columns, once they are known.
+    fn columns(&self, label: &str, positive: &str, columns: &[Column]) {}
+
+    /// `done` is the finished share of reading a file, from 0 to 1.
+    fn reading(&self, done: f64) {}
+
+    /// `done` is the finished share of an epoch, from 0 to 1.
+    fn training(&self, epoch: usize, done: f64, rows_per_second: f64) {}
+
+    /// An epoch has ended.
+    fn epoch(&self, epoch: &Epoch) {}
+
+    /// Once this is true, the work ends soon with an error. Training first saves a checkpoint.
+    fn is_cancelled(&self) -> bool {
+        false
+    }
+}
+
+/// Ignores everything.
+impl Watcher for () {}
