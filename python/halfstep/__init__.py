@@ -4,6 +4,7 @@ import importlib
 from types import ModuleType
 
 from . import graph
+from ._clicks import Prediction, Training, predict, train
 from ._embedding import adagrad, embedding_bag, rowwise_adagrad, rowwise_adam, sgd
 from ._files import InputWarning, read_matrix
 from ._native import VERSION as _VERSION
@@ -17,16 +18,20 @@ __all__ = [
     "Attempt",
     "Factorization",
     "InputWarning",
+    "Prediction",
     "Report",
+    "Training",
     "adagrad",
     "embedding_bag",
     "factor",
     "graph",
+    "predict",
     "read_matrix",
     "rowwise_adagrad",
     "rowwise_adam",
     "sgd",
     "solve",
+    "train",
 ]
 
 

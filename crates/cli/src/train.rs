@@ -50,10 +50,7 @@ fn lines(report: &Report) -> Vec<(&'static str, String)> {
             "model",
             format!(
                 "{} with a table in {}, from epoch {} of {}",
-                json!(report.arch).as_str().unwrap_or_default(),
-                report.table,
-                report.best_epoch,
-                report.epochs
+                report.arch, report.table, report.best_epoch, report.epochs
             ),
         ),
         ("AUC", figure(report.auc)),

@@ -113,6 +113,12 @@ impl<'a> Bags<'a> {
         u32::try_from(indices.max(count)).map_err(|_| Error::TooMany(indices.max(count)))?;
 
         bounds.resize(count + 1, 0);
+        if let Grouping::Fixed(length) = self.grouping
+            && count * length == indices
+        {
+            bounds.iter_mut().zip(0..).for_each(|(bound, bag)| *bound = bag * length as u32);
+            return Ok(());
+        }
         let mut end = 0;
         for (bag, bound) in bounds[1..].iter_mut().enumerate() {
             let left = indices - end;

@@ -104,38 +104,46 @@ impl View {
     }
 
     /// Copies its values from number `first` on into `to`.
+    #[inline(always)]
     pub(crate) fn gather<T: Copy>(&self, values: &[T], first: usize, to: &mut [T]) {
-        self.runs(first, to.len(), |run, start, stride| match (&mut to[run], stride) {
-            (to, 0) => to.fill(values[start]),
-            (to, 1) => to.copy_from_slice(&values[start..start + to.len()]),
-            (to, _) => {
-                to.iter_mut().zip(values[start..].iter().step_by(stride)).for_each(|(to, &value)| *to = value)
-            }
-        });
+        /// A run of this usual length is moved without a call.
+        const SHORT: usize = 16;
+        self.runs(
+            first,
+            to.len(),
+            #[inline(always)]
+            |run, start, stride| match (&mut to[run], stride) {
+                (to, 0) if to.len() == SHORT => to[..SHORT].copy_from_slice(&[values[start]; SHORT]),
+                (to, 1) if to.len() == SHORT => to[..SHORT].copy_from_slice(&values[start..start + SHORT]),
+                (to, 0) => to.fill(values[start]),
+                (to, 1) => to.copy_from_slice(&values[start..start + to.len()]),
+                (to, _) => to
+                    .iter_mut()
+                    .zip(values[start..].iter().step_by(stride))
+                    .for_each(|(to, &value)| *to = value),
+            },
+        );
     }
 
     /// Calls `visit` for each run of `count` values from number `first` on: with the run's numbers counted from
     /// `first`, its start in memory, and its stride.
+    #[inline(always)]
     pub(crate) fn runs(&self, first: usize, count: usize, mut visit: impl FnMut(Range<usize>, usize, usize)) {
-        let (&(width, stride), outer) = self.axes.split_last().unwrap_or((&(1, 1), &[]));
-        let (mut lines, mut column, mut index, mut start) =
-            (first / width, first % width, [0; MOST_AXES], self.offset);
-        for (index, &(len, stride)) in index.iter_mut().zip(outer).rev() {
-            (*index, lines) = (lines % len, lines / len);
-            start += *index * stride;
-        }
-        let mut done = 0;
+        let (&(width, stride), rest) = self.axes.split_last().unwrap_or((&(1, 1), &[]));
+        let (&(height, distance), outer) = rest.split_last().unwrap_or((&(1, 0), &[]));
+        let (mut plane, mut line, mut column, mut done) =
+            (first / width / height, first / width % height, first % width, 0);
         while done < count {
-            let end = count.min(done + width - column);
-            visit(done..end, start + column * stride, stride);
-            (done, column) = (end, 0);
-            for (index, &(len, stride)) in index.iter_mut().zip(outer).rev() {
-                (*index, start) = (*index + 1, start + stride);
-                if *index < len {
-                    break;
-                }
-                (*index, start) = (0, start - len * stride);
+            let locate = |(start, left): (usize, usize), &(len, stride): &(usize, usize)| {
+                (start + left % len * stride, left / len)
+            };
+            let corner = outer.iter().rev().fold((self.offset, plane), locate).0;
+            while line < height && done < count {
+                let end = count.min(done + width - column);
+                visit(done..end, corner + line * distance + column * stride, stride);
+                (done, line, column) = (end, line + 1, 0);
             }
+            (plane, line) = (plane + 1, 0);
         }
     }
 }

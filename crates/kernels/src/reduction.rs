@@ -49,13 +49,28 @@ impl Reduction {
     }
 
     fn combine_rows<T: Real>(self, cpu: Cpu, values: MatRef<'_, T>, out: &mut [T]) {
-        out.copy_from_slice(values.line(0));
+        /// Sums of so many columns stay in registers.
+        const LANES: usize = 16;
+        let (held, rest) = out.split_at_mut(if self == Self::Sum && out.len() <= 4 * LANES {
+            out.len() / LANES * LANES
+        } else {
+            0
+        });
         cpu.vectorized(
             #[inline(always)]
             || {
-                for row in 1..values.rows() {
-                    let pairs = out.iter_mut().zip(values.line(row));
+                for (group, out) in held.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
+                    let run = |row: usize| values.line(row).as_chunks::<LANES>().0[group];
+                    let mut sums = run(0);
+                    for row in 1..values.rows() {
+                        sums = vector::multiply_add(sums, run(row), [T::ONE; LANES]);
+                    }
+                    *out = sums;
+                }
+                for row in (0..values.rows()).take(if rest.is_empty() { 0 } else { usize::MAX }) {
+                    let pairs = rest.iter_mut().zip(&values.line(row)[held.len()..]);
                     match self {
+                        _ if row == 0 => pairs.for_each(|(out, &value)| *out = value),
                         Self::Sum => pairs.for_each(|(out, &value)| *out += value),
                         Self::Max => pairs.for_each(|(out, &value)| *out = out.larger(value)),
                     }

@@ -34,8 +34,7 @@ impl Network {
         let (Recipe { arch, table, dim, batch, lr, l2, seed }, Sizes { table_rows, slots, is_sparse, .. }) =
             (self.recipe, self.sizes);
         let mut model = Builder { graph, network: *self, for_training, dense: Vec::new() };
-        let table =
-            model.graph.variable("table", table, &[table_rows, dim], model.random(FIRST_BOUND))?;
+        let table = model.graph.variable("table", table, &[table_rows, dim], model.random(FIRST_BOUND))?;
         let indices = model.graph.input("indices", DType::I32, &[batch, slots])?;
         let values =
             is_sparse.then(|| model.graph.input("values", DType::F32, &[batch, slots])).transpose()?;
@@ -101,7 +100,8 @@ impl Network {
             Binding::input("labels", &batch.labels),
             Binding::input("mask", &batch.mask),
             Binding::input("shares", &batch.shares),
-            Binding::input_scalar("pace", &pace), Binding::output_scalar("loss", &mut loss),
+            Binding::input_scalar("pace", &pace),
+            Binding::output_scalar("loss", &mut loss),
         ];
         engine.run("train", &mut self.features(batch).chain(own).collect::<Vec<_>>())?;
         Ok(loss)
@@ -142,9 +142,11 @@ impl Builder<'_> {
     /// The sum over all pairs is half of what the square of the sum has beyond the sum of the squares.
     fn factorization_machine(&mut self, vectors: Tensor, squares: Tensor) -> Result<Tensor, Error> {
         let (linear, sum) = self.linear(vectors)?;
-        let (of_sum, of_each) = (self.graph.square(sum)?, self.graph.sum(squares, 1)?);
+        let Recipe { batch, dim, .. } = self.network.recipe;
+        let (of_sum, of_each) =
+            (self.graph.square(sum)?, self.graph.reshape(squares, &[batch, self.network.sizes.slots * dim])?);
+        let (of_sum, of_each) = (self.graph.sum(of_sum, 1)?, self.graph.sum(of_each, 1)?);
         let doubled = self.graph.subtract(of_sum, of_each)?;
-        let doubled = self.graph.sum(doubled, 1)?;
         let pairs = self.graph.multiply(doubled, 0.5)?;
         self.graph.add(linear, pairs)
     }

@@ -20,6 +20,12 @@ pub enum Architecture {
     Dlrm,
 }
 
+impl std::fmt::Display for Architecture {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
 /// What `halfstep train` takes as flags, under the same names. What is left at `None` gets its default, or the value
 /// in an executable that is loaded. A column is given by its name, or by its number from 1.
 #[derive(Clone, Debug, Default, Deserialize)]

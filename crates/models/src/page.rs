@@ -51,7 +51,7 @@ pub(crate) fn render(file: &str, report: &Report, metrics: &mut Metrics) -> Stri
 
     let figure = |value: Option<f64>| value.map_or("none".to_owned(), |value| format!("{value:.4}"));
     let summary = [
-        ("Model", format!("{:?} with a table in {}", report.arch, report.table)),
+        ("Model", format!("{} with a table in {}", report.arch, report.table)),
         ("Label", format!("{}, positive when {}", report.label, report.positive)),
         ("Rows", format!("{} in the file; {} for validation", report.rows, report.validation_rows)),
         ("Saved", format!("epoch {} of {}", report.best_epoch, report.epochs)),

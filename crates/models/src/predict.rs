@@ -6,7 +6,7 @@ use std::path::Path;
 use halfstep_graph::{Application, Cpu, Driver, Engine, Executable, Graph};
 use halfstep_io::records::Records;
 
-use crate::data::{Batcher, CHUNK, watch};
+use crate::data::{Batch, Batcher, CHUNK, watch};
 use crate::model::restore;
 use crate::network::Network;
 use crate::overlap::{Emit, feed};
@@ -25,9 +25,9 @@ impl Model {
     ) -> Result<(Vec<f32>, Prediction), Error> {
         let mut all = Vec::new();
         let mut sink = |scores: &[f32]| {
- all.extend_from_slice(scores);
- Ok(())
- };
+            all.extend_from_slice(scores);
+            Ok(())
+        };
         let prediction = Driver::new().device(Cpu::new().threads(threads)).run(&mut Predicting {
             model: self,
             file: file.as_ref(),
@@ -89,7 +89,8 @@ impl Application for Predicting<'_> {
                     .map_or(Ok(()), &mut *emit)?;
             }
         };
-        feed(engine.threads(), produce, |batch| {
+        feed(engine.threads(), produce, |batch: Batch| {
+            let batch = batch.with_ranks(encoder);
             let scores = network.predict(&mut engine, &batch)?;
             scores
                 .iter()

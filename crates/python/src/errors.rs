@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use halfstep::io::{ReadError, ReadErrorKind};
 use halfstep::{Error, ErrorKind, embedding, graph};
 use pyo3::exceptions::{PyIndexError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
@@ -18,6 +19,13 @@ pub(crate) fn bad_input(error: impl Display) -> PyErr {
 pub(crate) fn named<'a, T: Deserialize<'a>>(option: &str, name: &str) -> PyResult<T> {
     T::deserialize(StrDeserializer::<serde::de::value::Error>::new(name))
         .map_err(|error| bad_input(format!("{option}: {error}")))
+}
+
+pub(crate) fn from_reader(error: ReadError) -> PyErr {
+    match error.kind() {
+        ReadErrorKind::Io(cause) => std::io::Error::new(cause.kind(), error.to_string()).into(),
+        _ => bad_input(error),
+    }
 }
 
 pub(crate) fn from_graph(error: graph::Error) -> PyErr {

@@ -4,12 +4,12 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use halfstep::Observer;
-use halfstep::io::{ReadErrorKind, read_matrix_with};
+use halfstep::io::read_matrix_with;
 use numpy::PyArray2;
 use pyo3::prelude::*;
 
 use crate::arrays::to_array;
-use crate::errors::bad_input;
+use crate::errors::from_reader;
 use crate::interrupt::interruptible;
 
 /// The matrix in a file, and the reader's notes on it.
@@ -24,9 +24,6 @@ pub(crate) fn read_matrix(
             false => ControlFlow::Continue(()),
         })
     })?;
-    let file = read.map_err(|error| match error.kind() {
-        ReadErrorKind::Io(cause) => std::io::Error::new(cause.kind(), error.to_string()).into(),
-        _ => bad_input(error),
-    })?;
+    let file = read.map_err(from_reader)?;
     Ok((to_array(py, file.matrix)?, file.notes))
 }

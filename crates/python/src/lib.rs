@@ -1,6 +1,7 @@
 //! `halfstep._native`. The package's Python code converts the arguments; this side gets arrays of the right types.
 
 mod arrays;
+mod clicks;
 mod embedding;
 mod errors;
 mod files;
@@ -10,6 +11,8 @@ mod solver;
 
 #[pyo3::pymodule]
 mod _native {
+    #[pymodule_export]
+    use crate::clicks::{predict, train};
     #[pymodule_export]
     use crate::embedding::{Batch, OpenMp, Optimizer, load_tables, new_tables, save_tables};
     #[pymodule_export]

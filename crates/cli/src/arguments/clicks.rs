@@ -66,7 +66,7 @@ pub(crate) struct Train {
     /// The most passes over the rows [default: 30, or 3 without validation]
     #[arg(long, value_name = "N")]
     epochs: Option<usize>,
-    /// Stop after this many epochs without a better validation log-loss [default: 3]
+    /// Stop after this many epochs without a better validation log-loss [default: 2, or 5 below 100000 rows]
     #[arg(long, value_name = "N")]
     patience: Option<usize>,
     /// Time between checkpoints, which go to MODEL.checkpoint [default: 10, or more for a large table]

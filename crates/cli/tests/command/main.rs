@@ -1,5 +1,6 @@
 //! The `halfstep` binary as a user runs it.
 
+mod clicks;
 mod runtime;
 mod solve;
 mod support;

@@ -141,6 +141,12 @@ impl<'a> Lowering<'a> {
         match self.values[&x] {
             Value::Number(number) => return Value::Number(number),
             Value::Pending(_) if keeps_order => return Value::Pending(self.formula(x)),
+            // No view has this shape, but a formula can still read the values in their order.
+            Value::Stored(ref own)
+                if node.op == Op::Reshape && own.view.range().is_none() && own.dtype.has_arithmetic() =>
+            {
+                return Value::Pending(self.formula(x));
+            }
             _ => {}
         }
         let region = self.stored(x);

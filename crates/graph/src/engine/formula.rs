@@ -49,7 +49,10 @@ impl Formula<'_, '_> {
                         runs[index] = &place[offset + start..][..len];
                         continue;
                     }
-                    (Term::Read(read), (place, _)) => self.reads[read].view.gather(place, start, target),
+                    (Term::Read(read), (place, _)) => self.cpu.vectorized(
+                        #[inline(always)]
+                        || self.reads[read].view.gather(place, start, target),
+                    ),
                     (Term::Own, _) => out.iter().for_each(|out| target.copy_from_slice(out)),
                     // A register keeps its number from the first run.
                     (Term::Number(bits), _) if start == first || is_last => {

@@ -107,7 +107,9 @@ impl Layout {
         );
         let first = skipped + usize::from(header.is_some());
         if let Some(last) = first.checked_sub(1) {
-            lines.retain(|line| line.0 > rows.line(last));
+            // A name may span lines.
+            let breaks = rows.row(last).map(|cell| cell.matches('\n').count() as u64).sum::<u64>();
+            lines.retain(|line| line.0 > rows.line(last) + breaks);
         }
         let mut header = header.map(|header| header.1.into_iter().map(str::to_owned).collect::<Vec<_>>());
         if let Some(names) = header.as_mut().filter(|names| {
@@ -133,10 +135,18 @@ struct Split {
 
 impl Split {
     fn new(lines: &VecDeque<(u64, String)>, separator: Separator) -> Self {
-        let (mut rows, mut counts) = (Rows::default(), HashMap::<usize, usize>::new());
+        let (mut rows, mut counts) = (Rows::with_room(0, 0), HashMap::<usize, usize>::new());
+        // A row whose quote is still open, and the lines that it has so far.
+        let mut open: Option<(u64, String, usize)> = None;
         for (line, text) in lines {
-            if rows.push_cells(*line, text, separator) {
+            let (line, text, count) = match open.take().filter(|own| own.2 < MOST_TITLE_LINES) {
+                Some((first, start, count)) => (first, format!("{start}\n{text}"), count + 1),
+                None => (*line, text.clone(), 1),
+            };
+            if rows.push_cells(line, &text, separator) {
                 *counts.entry(rows.row(rows.len() - 1).len()).or_default() += 1;
+            } else {
+                open = Some((line, text, count));
             }
         }
         let (agreeing, width) =

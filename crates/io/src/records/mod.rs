@@ -140,7 +140,9 @@ impl<'a> Records<'a> {
         if cells().all(str::is_empty) {
             self.empty_rows += 1;
             rows.pop();
-        } else if cells().len() < width || cells().skip(width).any(|cell| !cell.is_empty()) {
+        } else if cells().len() < width
+            || cells().len() > width && cells().skip(width).any(|cell| !cell.is_empty())
+        {
             return Err(ReadErrorKind::Ragged { found: cells().len(), expected: width, first_line }.at(line));
         }
         Ok(true)
@@ -168,6 +170,11 @@ pub fn parse_number(cell: &str, has_decimal_commas: bool) -> Option<f64> {
     // Fortran's exponents would turn hexadecimal names such as 12d4 into numbers.
     let may_be_respelled = !cell.contains(['d', 'D']) || cell.contains(['.', ',']);
     (may_be_respelled && (has_decimal_commas || !cell.contains(','))).then(|| number::parse(cell)).flatten()
+}
+
+/// Whether a cell is a number with its digits in groups, such as `1,234.5`.
+pub fn has_grouped_digits(cell: &str) -> bool {
+    number::has_grouped_digits(cell)
 }
 
 /// Whether a cell says that it has no value.

@@ -2,27 +2,29 @@
 //!
 //! Lines are decoded before they come here, and runs of spaces can separate, so the csv crate does not fit.
 
+use std::ops::Range;
+
 use super::Syntax;
 use crate::delimited::{Separator, closing_quote};
 use crate::error::ReadErrorKind;
 
 /// Some consecutive rows of a file. Cells have lost their padding and their quotes.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Rows {
+    /// The cells, each followed by one byte.
     text: String,
-    cells: Vec<(u32, u32)>,
-    /// For each row, its line and the end of its cells.
+    /// Where each cell starts, and where a next one would.
+    starts: Vec<u32>,
+    /// For each row, its line and its first cell.
     rows: Vec<(u64, usize)>,
 }
 
 impl Rows {
     pub(super) fn with_room(rows: usize, width: usize) -> Self {
         let cells = (rows * width).min(1 << 20);
-        Self {
-            text: String::with_capacity(8 * cells),
-            cells: Vec::with_capacity(cells),
-            rows: Vec::with_capacity(rows),
-        }
+        let mut starts = Vec::with_capacity(cells + 1024);
+        starts.push(0);
+        Self { text: String::with_capacity(10 * cells), starts, rows: Vec::with_capacity(rows) }
     }
 
     /// The number of rows.
@@ -42,16 +44,28 @@ impl Rows {
 
     /// The cells of a row.
     pub fn row(&self, row: usize) -> impl ExactSizeIterator<Item = &str> + Clone {
-        self.cells[self.start(row)..self.rows[row].1]
-            .iter()
-            .map(|&(start, end)| &self.text[start as usize..end as usize])
+        let end = self.rows.get(row + 1).map_or(self.starts.len() - 1, |next| next.1);
+        (0..end - self.rows[row].1).map(move |position| self.cell(row, position))
     }
 
     /// One cell of a row.
     #[inline]
     pub fn cell(&self, row: usize, position: usize) -> &str {
-        let (start, end) = self.cells[self.start(row) + position];
-        &self.text[start as usize..end as usize]
+        &self.text[self.place(row, position)]
+    }
+
+    /// The bytes of a cell as a little-endian number, if they fit. It needs no branch on their count.
+    #[inline]
+    pub fn short_cell(&self, row: usize, position: usize) -> Option<u64> {
+        let place = self.place(row, position);
+        let word = self.text.as_bytes()[place.start..].first_chunk().filter(|_| place.len() <= 8)?;
+        Some(u64::from_le_bytes(*word) & ((1u128 << (8 * place.len())) - 1) as u64)
+    }
+
+    #[inline]
+    fn place(&self, row: usize, position: usize) -> Range<usize> {
+        let cell = self.rows[row].1 + position;
+        self.starts[cell] as usize..self.starts[cell + 1] as usize - 1
     }
 
     /// Whether it is time to hand them on. A line is at most 64 MiB, so places stay far below 2³².
@@ -60,13 +74,15 @@ impl Rows {
     }
 
     pub(super) fn pop(&mut self) {
-        self.rows.pop();
-        self.cells.truncate(self.start(self.len()));
+        if let Some((_, first)) = self.rows.pop() {
+            self.starts.truncate(first + 1);
+            self.text.truncate(self.starts[first] as usize);
+        }
     }
 
     /// Adds a row of delimited text, unless it ends within quotes.
     pub(super) fn push_cells(&mut self, line: u64, text: &str, separator: Separator) -> bool {
-        let start = self.text.len();
+        self.rows.push((line, self.starts.len() - 1));
         match separator {
             // The usual line has neither quotes nor padding.
             Separator::Each(byte)
@@ -74,25 +90,32 @@ impl Rows {
                     any | (own == b'"') | (own != byte) & !own.is_ascii_graphic()
                 }) =>
             {
-                self.text.push_str(text);
-                let mut from = start as u32;
-                for end in memchr::memchr_iter(byte, text.as_bytes())
-                    .chain([text.len()])
-                    .map(|end| (start + end) as u32)
-                {
-                    self.cells.push((from, end));
-                    from = end + 1;
-                }
+                self.push_plainly(text, byte);
             }
             _ if self.push_carefully(text, separator).is_some() => {}
             _ => {
-                self.text.truncate(start);
-                self.cells.truncate(self.start(self.len()));
+                self.pop();
                 return false;
             }
         }
-        self.rows.push((line, self.cells.len()));
         true
+    }
+
+    /// Cells are short, so finding each separator on its own would mostly mispredict branches.
+    fn push_plainly(&mut self, text: &str, separator: u8) {
+        let mut after = self.text.len() as u32;
+        for piece in text.as_bytes().chunks(256) {
+            let (mut found, mut count) = ([0; 256], 0u8);
+            // The last byte is left out, so that the count fits.
+            for (&byte, next) in piece.iter().zip(after + 1..).take(255) {
+                found[usize::from(count)] = next;
+                count += u8::from(byte == separator);
+            }
+            after += piece.len() as u32;
+            self.starts.extend(&found[..count.into()]);
+            self.starts.extend((piece.get(255) == Some(&separator)).then_some(after));
+        }
+        self.push(text);
     }
 
     fn push_carefully(&mut self, text: &str, separator: Separator) -> Option<()> {
@@ -121,6 +144,7 @@ impl Rows {
         text: &str,
         syntax: Syntax,
     ) -> Result<(), ReadErrorKind> {
+        self.rows.push((line, self.starts.len() - 1));
         let mut words = text.split_ascii_whitespace().peekable();
         self.push(words.next_if(|word| !word.contains(':')).unwrap_or_default());
         for word in words.filter(|word| !word.starts_with("qid:")) {
@@ -131,18 +155,12 @@ impl Rows {
                 .into_iter()
                 .for_each(|part| self.push(part));
         }
-        self.rows.push((line, self.cells.len()));
         Ok(())
     }
 
     fn push(&mut self, cell: &str) {
-        self.cells.push((self.text.len() as u32, (self.text.len() + cell.len()) as u32));
-        self.text.push_str(cell);
-    }
-
-    #[inline]
-    fn start(&self, row: usize) -> usize {
-        row.checked_sub(1).map_or(0, |before| self.rows[before].1)
+        self.text.extend([cell, " "]);
+        self.starts.push(self.text.len() as u32);
     }
 }
 

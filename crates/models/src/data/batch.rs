@@ -6,7 +6,7 @@ use halfstep_io::records::Rows;
 use rustc_hash::FxHashMap;
 
 use super::columns::Placement;
-use super::encoder::{Encoder, Field, Kind, Sizes, feature_value, hash, number_of};
+use super::encoder::{Encoder, Kind, Sizes, feature_value, hash, number_of};
 use crate::Error;
 
 /// How far a feature's value may lie beyond the largest that training met.
@@ -32,6 +32,20 @@ impl Batch {
         Self { rows: 0, indices: vec![0; rows * slots], values, numbers, shares, labels, mask }
     }
 
+    /// Sets `numbers` from the bins that they fall into.
+    pub(crate) fn with_ranks(mut self, encoder: &Encoder) -> Self {
+        let (slots, count) = (self.indices.len() / self.labels.len(), self.numbers.len() / self.labels.len());
+        for (number, field) in
+            encoder.fields.iter().filter(|field| matches!(field.kind, Kind::Number { .. })).enumerate()
+        {
+            for row in 0..self.rows {
+                self.numbers[row * count + number] =
+                    field.rank(self.indices[row * slots + field.first_slot].cast_unsigned());
+            }
+        }
+        self
+    }
+
     /// Each row's label, if it has one.
     pub(crate) fn classes(&self) -> impl Iterator<Item = Option<bool>> {
         self.labels.iter().zip(&self.mask).map(|(&label, &mask)| (mask > 0.0).then_some(label > 0.0))
@@ -43,8 +57,6 @@ pub(crate) struct Batcher<'a> {
     encoder: &'a Encoder,
     sizes: Sizes,
     batch: Batch,
-    /// The numbers in the batch so far.
-    numbers: usize,
     /// The slots that each field has taken in this row.
     taken: Vec<u16>,
     by_name: FxHashMap<&'a str, usize>,
@@ -61,7 +73,6 @@ impl<'a> Batcher<'a> {
             encoder,
             sizes,
             batch: Batch::empty(rows, sizes),
-            numbers: 0,
             taken: vec![0; encoder.fields.len()],
             by_name,
             unseen: 0,
@@ -69,15 +80,11 @@ impl<'a> Batcher<'a> {
         }
     }
 
-    /// The cell of a column. All of a row's come in order.
+    /// A row of the table, or a token that stands for one, for each column.
     #[inline]
-    pub(super) fn put_cell(&mut self, field: &Field, row: u32, share: f32) {
-        let slot = self.batch.rows * self.sizes.slots + field.first_slot;
-        (self.batch.indices[slot], self.batch.shares[slot]) = (row as i32, share);
-        if let Some(rank) = field.rank(row) {
-            self.batch.numbers[self.numbers] = rank;
-            self.numbers += 1;
-        }
+    pub(super) fn put_cells(&mut self, cells: &[u32]) {
+        self.batch.indices[self.batch.rows * cells.len()..][..cells.len()]
+            .copy_from_slice(bytemuck::cast_slice(cells));
     }
 
     /// A feature of libsvm or libffm.
@@ -106,7 +113,6 @@ impl<'a> Batcher<'a> {
     /// The batch so far, unless it is empty.
     pub(crate) fn flush(&mut self) -> Option<Batch> {
         let next = Batch::empty(self.batch.labels.len(), self.sizes);
-        self.numbers = 0;
         Some(std::mem::replace(&mut self.batch, next)).filter(|batch| batch.rows > 0)
     }
 
@@ -127,7 +133,7 @@ impl<'a> Batcher<'a> {
                 (_, cell) => field.row(hash(cell), 0.0),
             };
             self.unseen += u64::from(is_unseen);
-            self.put_cell(field, own, 0.0);
+            self.batch.indices[self.batch.rows * self.sizes.slots + field.first_slot] = own.cast_signed();
         }
         for first in (1..rows.row(row).len()).step_by(3).take_while(|_| self.encoder.is_sparse()) {
             let (field, value) = (

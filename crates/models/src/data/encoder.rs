@@ -1,7 +1,7 @@
 //! Which row of the table each cell gets. It is part of a model's file.
 
 use halfstep_io::Token;
-use halfstep_io::records::{Syntax, is_missing, parse_number};
+use halfstep_io::records::{Rows, Syntax, is_missing, parse_number};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -106,13 +106,10 @@ impl Field {
     }
 
     /// For a row of a number, the place of its bin among the others, from −1 to 1.
-    pub(super) fn rank(&self, row: u32) -> Option<f32> {
-        let Kind::Number { edges } = &self.kind else { return None };
-        Some(if row == self.first_row {
-            0.0
-        } else {
-            (2 * (row - self.first_row) - 1) as f32 / (edges.len() + 1) as f32 - 1.0
-        })
+    #[inline]
+    pub(super) fn rank(&self, row: u32) -> f32 {
+        let bin = (row - self.first_row) as f32;
+        if bin == 0.0 { 0.0 } else { (2.0 * bin - 1.0) / (self.rows() - 1) as f32 - 1.0 }
     }
 }
 
@@ -200,10 +197,9 @@ impl Encoder {
     }
 }
 
-/// XXH3 of a cell, without the differences that saving it with another program makes.
-#[inline]
+/// The hash of a cell, without the differences that saving it with another program makes.
 pub(super) fn hash(cell: &str) -> u64 {
-    xxh3_64(match cell.as_bytes() {
+    hash_bytes(match cell.as_bytes() {
         b"NA" | b"NaN" | b"nan" | b"NULL" | b"null" | b"\\N" => b"",
         b"True" | b"TRUE" => b"true",
         b"False" | b"FALSE" => b"false",
@@ -213,6 +209,27 @@ pub(super) fn hash(cell: &str) -> u64 {
         }
         bytes => bytes,
     })
+}
+
+/// The hash of a cell as it is spelt. For nearly all cells it is [`hash`], and quicker to find.
+#[inline]
+pub(super) fn hash_as_spelt(rows: &Rows, row: usize, position: usize) -> u64 {
+    rows.short_cell(row, position).map_or_else(|| hash_bytes(rows.cell(row, position).as_bytes()), mix)
+}
+
+fn hash_bytes(bytes: &[u8]) -> u64 {
+    if bytes.len() > 8 {
+        xxh3_64(bytes)
+    } else {
+        mix(bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
+    }
+}
+
+/// No two words give the same result.
+#[inline]
+fn mix(word: u64) -> u64 {
+    let word = (word ^ word >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    word ^ word >> 32
 }
 
 /// A finite `f32` without its last bit, so that a token can hold it.

@@ -6,8 +6,11 @@
 mod batch;
 mod columns;
 mod encoder;
+mod entries;
+mod inference;
 mod labels;
 mod scan;
+mod set;
 mod spill;
 mod vocabulary;
 
@@ -15,11 +18,14 @@ use std::ops::ControlFlow;
 
 pub(crate) use self::batch::{Batch, Batcher};
 pub(crate) use self::encoder::{Encoder, Sizes};
-pub(crate) use self::scan::{DataSet, Part};
+pub(crate) use self::set::{DataSet, Part};
 use crate::Watcher;
 
 /// Rows that are read at a time.
-pub(crate) const CHUNK: usize = 1024;
+pub(crate) const CHUNK: usize = 2048;
+
+/// Rows between the prefetch of an entry and its use.
+const AHEAD: usize = 48;
 
 /// What a reader calls with its progress.
 pub(crate) fn watch(watcher: &dyn Watcher) -> impl FnMut(u64, u64) -> ControlFlow<()> {

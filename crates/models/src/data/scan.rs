@@ -1,8 +1,9 @@
-//! The first pass over the training file, and the data set that it leaves.
+//! The first pass over the training file.
 
 use std::path::Path;
 
 use halfstep_io::records::{Records, Rows, Syntax};
+use halfstep_kernels::Team;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use rustc_hash::FxHashMap;
@@ -12,40 +13,18 @@ use super::columns::{Forced, MOST_SLOTS, Placement, Schema};
 use super::encoder::{Encoder, Field, feature_value, hash};
 use super::labels::{Classes, Tally};
 use super::spill::Spill;
-use super::vocabulary::{Cell, Vocabulary};
-use super::{Batch, Batcher, CHUNK, watch};
+use super::vocabulary::{Cell, Fault, Vocabulary};
+use super::{CHUNK, DataSet, Part, watch};
 use crate::overlap::{Emit, feed};
 use crate::{Error, Options, Watcher};
 
 const SHARDS: usize = 256;
 
-#[derive(Clone, Copy)]
-pub(crate) enum Part {
-    Training,
-    Validation,
-}
-
-/// A spilled row is its class's number, and then a token for each column, or a field, a token and a value for each
-/// feature.
-pub(crate) struct DataSet {
-    pub(crate) encoder: Encoder,
-    parts: [Spill; 2],
-    /// For each field and token, its row and one over that row's uses.
-    rows_of_tokens: Vec<Vec<(u32, f32)>>,
-    /// The same share for the rows that overflowing tokens get.
-    shares: Vec<f32>,
-    positive: u32,
-    pub(crate) rows_in_file: u64,
-    pub(crate) positive_share: f64,
-    /// A hash of all spilled rows.
-    pub(crate) fingerprint: u64,
-}
-
 impl DataSet {
     pub(crate) fn read(
         path: &Path,
         options: &Options,
-        threads: usize,
+        team: Team,
         watcher: &dyn Watcher,
     ) -> Result<Self, Error> {
         let (_span, mut progress) = (tracing::info_span!("first pass").entered(), watch(watcher));
@@ -56,8 +35,8 @@ impl DataSet {
         }
         let (schema, kinds) =
             Schema::choose(&records, &first, options).map_err(|reason| Error::data(path, None, reason))?;
-        let mut scanner = Scanner::new(&schema, kinds, options);
-        scanner.scan(path, &mut records, first, &schema.own, threads, watcher)?;
+        let mut scanner = Scanner::new(&schema, kinds, options, team);
+        scanner.scan(path, &mut records, first, &schema.own, watcher)?;
         let (classes, positive) =
             scanner.tally.conclude().map_err(|reason| Error::data(path, None, reason))?;
         scanner
@@ -79,54 +58,16 @@ impl DataSet {
                 return Err(Error::data(path, None, "validation needs rows with labels"));
             }
             scanner.settled = Some((classes.clone(), positive));
-            scanner.scan(path, &mut records, first, &placement, threads, watcher)?;
+            scanner.scan(path, &mut records, first, &placement, watcher)?;
         }
         scanner
             .conclude(schema, (classes, positive), rows_in_file)
             .map_err(|reason| Error::data(path, None, reason))
     }
-
-    pub(crate) fn rows(&self, part: Part) -> u64 {
-        self.parts[part as usize].rows
-    }
-
-    /// Emits batches of `size` rows in an order that `seed` fixes, leaving out the first `skipped` rows.
-    pub(crate) fn batches(
-        &self,
-        part: Part,
-        (size, seed): (usize, u64),
-        mut skipped: u64,
-        emit: Emit<'_, Batch>,
-    ) -> Result<(), Error> {
-        let (mut batcher, fields) = (Batcher::new(&self.encoder, size), &self.encoder.fields);
-        let row_of = |field: usize, token: u32| {
-            let overflowing =
-                || Some(fields[field].row_of_overflow(token)).map(|row| (row, self.shares[row as usize]));
-            self.rows_of_tokens[field].get(token as usize).copied().or_else(overflowing).unwrap_or_default()
-        };
-        self.parts[part as usize].visit(seed, |words| {
-            if let Some(left) = skipped.checked_sub(1) {
-                skipped = left;
-                return Ok(());
-            }
-            if self.encoder.is_sparse() {
-                for &[field, token, value] in words[1..].as_chunks().0 {
-                    let (row, share) = row_of(field as usize, token);
-                    batcher.put_feature(field as usize, row, share, f32::from_bits(value));
-                }
-            } else {
-                for (field, &token) in words[1..].iter().enumerate() {
-                    let (row, share) = row_of(field, token);
-                    batcher.put_cell(&fields[field], row, share);
-                }
-            }
-            batcher.end_row(Some(words[0] == self.positive)).map_or(Ok(()), &mut *emit)
-        })?;
-        batcher.flush().map_or(Ok(()), emit)
-    }
 }
 
 struct Scanner {
+    team: Team,
     syntax: Syntax,
     cap: usize,
     vocabularies: Vec<Vocabulary>,
@@ -144,7 +85,7 @@ struct Scanner {
 }
 
 impl Scanner {
-    fn new(schema: &Schema, kinds: Vec<Option<Forced>>, options: &Options) -> Self {
+    fn new(schema: &Schema, kinds: Vec<Option<Forced>>, options: &Options, team: Team) -> Self {
         let (cap, seed) = (options.max_categories.unwrap_or(250_000), options.seed.unwrap_or(0));
         let vocabularies: Vec<_> = schema
             .own
@@ -159,6 +100,7 @@ impl Scanner {
         let holdout = Holdout { share, random: Pcg64Mcg::seed_from_u64(!seed), classes: [(0.0, 0.0); 2] };
         let (by_name, tally, settled, training_rows, hasher, words) = Default::default();
         Self {
+            team,
             syntax: schema.syntax,
             cap,
             vocabularies,
@@ -174,86 +116,73 @@ impl Scanner {
         }
     }
 
-    /// One thread cuts and hashes the rows while another counts and spills them.
+    /// One thread cuts the rows into cells while the team counts and spills them.
     fn scan(
         &mut self,
         path: &Path,
         records: &mut Records<'_>,
         first: Rows,
         placement: &Placement,
-        threads: usize,
         watcher: &dyn Watcher,
     ) -> Result<(), Error> {
         let has_decimal_commas = records.has_decimal_commas();
-        let produce = |emit: Emit<'_, (Rows, Vec<u64>)>| {
+        let produce = |emit: Emit<'_, Rows>| {
             let mut rows = first;
             while !rows.is_empty() {
-                let mut hashes = Vec::with_capacity(rows.len() * placement.fields.len());
-                (0..rows.len()).for_each(|row| {
-                    hashes.extend(placement.fields.iter().map(|&position| hash(rows.cell(row, position))))
-                });
-                emit((rows, hashes))?;
+                emit(rows)?;
                 rows = records.read(CHUNK)?;
             }
             Ok(())
         };
-        feed(threads, produce, |(rows, hashes)| {
-            for row in 0..rows.len() {
-                let hashes = &hashes[row * placement.fields.len()..][..placement.fields.len()];
-                let part = self
-                    .encode(&rows, row, placement, hashes, has_decimal_commas)
-                    .map_err(|(line, reason)| Error::data(path, line, reason))?;
-                self.hasher.update(bytemuck::cast_slice(&self.words));
-                self.parts[part as usize].push(&self.words)?;
-            }
-            Ok(())
+        feed(self.team.size(), produce, |rows| {
+            self.spill(path, Cell { rows: &rows, row: 0, position: 0, has_decimal_commas }, placement)
         })?;
         records.notes().iter().for_each(|note| watcher.note(note));
         Ok(())
     }
 
-    /// Leaves the row in `words`, and returns where it belongs.
-    fn encode(
-        &mut self,
-        rows: &Rows,
-        row: usize,
-        placement: &Placement,
-        hashes: &[u64],
-        has_decimal_commas: bool,
-    ) -> Result<Part, (u64, String)> {
-        let (line, label) = (rows.line(row), rows.cell(row, placement.label.unwrap_or_default()));
-        let class = match &self.settled {
-            Some((classes, positive)) => classes.of(label).and_then(|own| {
-                own.map(|own| positive ^ usize::from(!own)).ok_or("the label is missing".to_owned())
-            }),
-            None => self.tally.count(label),
-        };
-        let class = class.map_err(|reason| (line, reason))?;
-        let trained = (self.settled.is_none() && !self.holdout.takes(class)).then_some(class);
-        self.training_rows[class] += u64::from(trained.is_some());
-        self.words.clear();
-        self.words.push(class as u32);
-        for ((vocabulary, &position), &hash) in
-            self.vocabularies.iter_mut().zip(&placement.fields).zip(hashes)
-        {
-            self.words.push(vocabulary.token(
-                hash,
-                Cell { rows, row, position, has_decimal_commas },
-                trained,
-            )?);
+    /// Takes all the rows of the cell `first`.
+    fn spill(&mut self, path: &Path, first: Cell<'_>, placement: &Placement) -> Result<(), Error> {
+        let (rows, refuse) = (first.rows, |(line, reason): Fault| Error::data(path, line, reason));
+        let classes = (0..rows.len()).map(|row| {
+            self.classify(rows.cell(row, placement.label.unwrap_or_default()))
+                .map_err(|reason| (rows.line(row), reason))
+        });
+        let (classes, trained): (Vec<_>, Vec<_>) = classes.collect::<Result<_, _>>().map_err(refuse)?;
+        let mut tokens = vec![0; rows.len() * placement.fields.len()];
+        let columns = self.vocabularies.iter_mut().zip(&placement.fields).zip(tokens.chunks_mut(rows.len()));
+        let results = self.team.map(columns, |((vocabulary, &position), tokens)| {
+            vocabulary.tokens(Cell { position, ..first }, &trained, tokens)
+        });
+        results.into_iter().filter_map(Result::err).min().map_or(Ok(()), |fault| Err(refuse(fault)))?;
+        for row in 0..rows.len() {
+            self.words.clear();
+            self.words.push(classes[row].into());
+            self.words.extend((0..placement.fields.len()).map(|field| tokens[field * rows.len() + row]));
+            if self.syntax != Syntax::Delimited {
+                self.encode_features(rows, row, trained[row]).map_err(refuse)?;
+            }
+            self.hasher.update(bytemuck::cast_slice(&self.words));
+            self.parts[if trained[row].is_some() { Part::Training } else { Part::Validation } as usize]
+                .push(&self.words)?;
         }
-        if self.syntax != Syntax::Delimited {
-            self.encode_features(rows, row, trained)?;
-        }
-        Ok(if trained.is_some() { Part::Training } else { Part::Validation })
+        Ok(())
     }
 
-    fn encode_features(
-        &mut self,
-        rows: &Rows,
-        row: usize,
-        trained: Option<usize>,
-    ) -> Result<(), (u64, String)> {
+    /// The number of a label's class, and the same again if its row is to be trained on.
+    fn classify(&mut self, label: &str) -> Result<(u8, Option<u8>), String> {
+        let class = match &self.settled {
+            Some((classes, positive)) => {
+                positive ^ usize::from(!classes.of(label)?.ok_or("the label is missing")?)
+            }
+            None => self.tally.count(label)?,
+        };
+        let is_trained = self.settled.is_none() && !self.holdout.takes(class);
+        self.training_rows[class] += u64::from(is_trained);
+        Ok((class as u8, is_trained.then_some(class as u8)))
+    }
+
+    fn encode_features(&mut self, rows: &Rows, row: usize, trained: Option<u8>) -> Result<(), Fault> {
         let too_many =
             || (rows.line(row), format!("a row can have up to {MOST_SLOTS} features, in as many fields"));
         self.slots.iter_mut().for_each(|slots| slots[1] = 0);
@@ -275,11 +204,11 @@ impl Scanner {
             }
             let (field, cell) =
                 (self.by_name[name], Cell { rows, row, position: first + 1, has_decimal_commas: false });
-            let token = self.vocabularies[field].token(hash(cell.text()), cell, trained)?;
+            let token = self.vocabularies[field].token(cell, trained)?;
             if let Some(entry) =
-                self.vocabularies[field].entries.get_mut(token as usize).filter(|_| trained.is_some())
+                self.vocabularies[field].entries.get(hash(cell.text())).filter(|_| trained.is_some())
             {
-                entry.largest = entry.largest.max(value.abs());
+                entry.number = entry.number.max(value.abs());
             }
             let [most, own] = self.slots[field];
             self.slots[field] = [most.max(own + 1), own + 1];
@@ -289,14 +218,16 @@ impl Scanner {
     }
 
     fn conclude(
-        self,
+        mut self,
         schema: Schema,
         (classes, positive): (Classes, usize),
         rows_in_file: u64,
     ) -> Result<DataSet, String> {
-        let field = |(own, slots): (&Vocabulary, &[u16; 2])| Field {
+        let entries =
+            self.team.map(&mut self.vocabularies, |own| std::mem::take(&mut own.entries).in_order());
+        let field = |((own, entries), slots): ((&Vocabulary, &Vec<_>), &[u16; 2])| Field {
             name: own.name.clone(),
-            kind: own.conclude(),
+            kind: own.conclude(entries),
             slots: slots[0],
             first_row: 0,
             first_slot: 0,
@@ -304,7 +235,7 @@ impl Scanner {
         let mut encoder = Encoder {
             schema,
             classes,
-            fields: self.vocabularies.iter().zip(&self.slots).map(field).collect(),
+            fields: self.team.map(self.vocabularies.iter().zip(&entries).zip(&self.slots), field),
             scales: Vec::new(),
         };
         encoder.lay_out()?;
@@ -313,12 +244,11 @@ impl Scanner {
             vec![0f32; if encoder.is_sparse() { encoder.sizes().table_rows } else { 0 }],
         );
         let mut rows_of_tokens = Vec::new();
-        for (vocabulary, field) in self.vocabularies.into_iter().zip(&encoder.fields) {
-            let rows: Vec<_> =
-                vocabulary.entries.iter().map(|entry| field.row(entry.hash, entry.number).0).collect();
-            for (entry, &row) in vocabulary.entries.iter().zip(&rows) {
+        for ((vocabulary, entries), field) in self.vocabularies.iter().zip(entries).zip(&encoder.fields) {
+            let rows: Vec<_> = entries.iter().map(|entry| field.row(entry.hash, entry.number).0).collect();
+            for (entry, &row) in entries.iter().zip(&rows) {
                 uses[row as usize] += entry.count() as f32;
-                scales.get_mut(row as usize).into_iter().for_each(|scale| *scale = scale.max(entry.largest));
+                scales.get_mut(row as usize).into_iter().for_each(|scale| *scale = scale.max(entry.number));
             }
             // What overflowed is spread about evenly over the rows that it can reach.
             let reached = field.overflow_rows();

@@ -7,6 +7,7 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::sync::{Mutex, PoisonError};
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use halfstep_kernels::vector::prefetch;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
@@ -96,7 +97,15 @@ impl Spill {
                     .take_while(|&start| start < words.len()),
             );
             starts.shuffle(&mut random);
-            starts.drain(..).try_for_each(|start| visit(&words[start + 1..][..words[start] as usize]))?;
+            for (turn, &start) in starts.iter().enumerate() {
+                let row = |start: usize| &words[start + 1..][..words[start] as usize];
+                starts
+                    .get(turn + 8)
+                    .into_iter()
+                    .for_each(|&later| prefetch(&words[later..words.len().min(later + 48)]));
+                visit(row(start))?;
+            }
+            starts.clear();
             words.clear();
         }
         Ok(())

@@ -31,7 +31,8 @@ pub(super) struct State {
 impl State {
     /// The share of the learning rates to use. It halves with each epoch that was no better than an earlier one.
     pub(super) fn pace(&self) -> f32 {
-        let slow = |(pace, best): (f32, f64), loss: f64| if loss < best { (pace, loss) } else { (pace / 2.0, best) };
+        let slow =
+            |(pace, best): (f32, f64), loss: f64| if loss < best { (pace, loss) } else { (pace / 2.0, best) };
         self.history.iter().filter_map(|epoch| epoch.log_loss).fold((1.0, f64::INFINITY), slow).0
     }
 }

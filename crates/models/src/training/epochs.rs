@@ -59,9 +59,11 @@ impl<'a, 'h> Run<'a, 'h> {
     pub(super) fn train(&mut self) -> Result<(), Error> {
         // Without validation nothing tells when to stop.
         let has_validation = self.data.rows(Part::Validation) > 0;
+        // Short epochs cost little, and their few validation rows judge them less surely.
+        let usual = if self.data.rows(Part::Training) < 100_000 { 5 } else { 2 };
         let (most, patience) = (
             self.options.epochs.unwrap_or(if has_validation { 30 } else { 3 }),
-            self.options.patience.unwrap_or(3),
+            self.options.patience.unwrap_or(usual),
         );
         while self.state.history.len() < most && self.state.history.len() - self.state.best_epoch < patience {
             self.epoch()?;
@@ -93,6 +95,8 @@ impl<'a, 'h> Run<'a, 'h> {
         };
         let (threads, pace) = (self.engine.threads(), self.state.pace());
         let step = |batch: Batch| {
+            // The rates fall to zero within each epoch, so that the model which is judged has come to rest.
+            let pace = pace * 2.0 * (1.0 - self.state.rows as f64 / rows) as f32;
             let loss = self.network.train(&mut self.engine, &batch, pace)?;
             if !loss.is_finite() {
                 return Err(diverged(format!("the loss is {loss}")));

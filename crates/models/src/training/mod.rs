@@ -73,9 +73,9 @@ impl<'a> Training<'a> {
     }
 
     fn prepare(&mut self) -> Result<Network, Error> {
-        let (start, threads) =
-            (Instant::now(), Team::new(self.options.threads).map_err(halfstep_graph::Error::from)?.size());
-        let data = DataSet::read(self.file, &self.options, threads, self.watcher)?;
+        let (start, team) =
+            (Instant::now(), Team::new(self.options.threads).map_err(halfstep_graph::Error::from)?);
+        let data = DataSet::read(self.file, &self.options, team, self.watcher)?;
         let (encoder, sizes) = (&data.encoder, data.encoder.sizes());
         self.watcher.columns(encoder.schema.label(), &encoder.classes.0[1], &encoder.columns());
         let network = Network { recipe: self.options.recipe(data.rows(Part::Training), sizes.slots), sizes };

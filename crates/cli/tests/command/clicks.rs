@@ -1,0 +1,71 @@
+//! `train`, `predict` and `demo clicks`.
+
+use std::fs::{self, File};
+use std::process::{Command, Stdio};
+
+use halfstep_models::generate::World;
+use tempfile::TempDir;
+
+use crate::support::*;
+
+fn with_clicks(rows: u64) -> TempDir {
+    let folder = folder();
+    World::new(0).write(File::create(folder.path().join("clicks.csv")).unwrap(), rows).unwrap();
+    folder
+}
+
+#[test]
+fn a_killed_run_resumes_with_the_unbroken_bits() {
+    let (folder, line) = (with_clicks(30_000), "train clicks.csv --epochs 3 -o");
+    json(run(&folder, &format!("{line} unbroken --json --threads 1")));
+    let mut command = Command::new(env!("CARGO_BIN_EXE_halfstep"));
+    command
+        .args(line.split(' '))
+        .args(["model", "--checkpoint-every", "0.01"])
+        .current_dir(&folder)
+        .env_remove("HALFSTEP_ISA");
+    let mut child = command.stderr(Stdio::null()).spawn().unwrap();
+    while !folder.path().join("model.checkpoint").exists() {
+        assert!(child.try_wait().unwrap().is_none());
+    }
+    child.kill().and_then(|()| child.wait()).unwrap();
+
+    assert!(run(&folder, &format!("{line} model --resume")).err.contains("resuming in epoch"));
+    assert!(
+        fs::read(folder.path().join("model")).unwrap() == fs::read(folder.path().join("unbroken")).unwrap()
+    );
+}
+
+#[test]
+fn a_compiled_trainer_keeps_its_options_and_scores_reach_a_file_or_the_terminal() {
+    let folder = with_clicks(2000);
+    json(run(&folder, "train clicks.csv -o model --arch fm --seed 4 --compile-only --save-exe exe --json"));
+    assert!(!folder.path().join("model").exists());
+    assert!(
+        run(&folder, "train clicks.csv -o model --load-exe exe --arch dlrm")
+            .err
+            .contains("compiled with \"fm\"")
+    );
+    assert!(
+        run(&folder, "train clicks.csv -o model --load-exe exe --drop ad")
+            .err
+            .contains("the data has the sizes")
+    );
+    assert_eq!(
+        json(run(&folder, "train clicks.csv -o model --load-exe exe --epochs 1 --json"))["arch"],
+        "fm"
+    );
+    assert_eq!(json(run(&folder, "inspect model --json"))["options"]["seed"], 4);
+
+    assert_eq!(json(run(&folder, "predict model clicks.csv -o scores --json"))["rows"], 2000);
+    assert_eq!(run(&folder, "predict model a.csv -o scores").code, 2);
+    let scores = fs::read_to_string(folder.path().join("scores")).unwrap();
+    assert!(scores.lines().count() == 2000 && scores == run(&folder, "predict model clicks.csv").out);
+}
+
+#[test]
+fn the_demo_stays_below_the_best_possible() {
+    let said = json(run(&folder(), "demo clicks --rows 20000 --json"));
+    let [reached, best] = ["test_auc", "best_possible_auc"].map(|name| said[name].as_f64().unwrap());
+    assert!(0.65 < reached && reached < best && best < 0.9, "{reached} {best}");
+}

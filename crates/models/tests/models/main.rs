@@ -1,0 +1,7 @@
+//! Training and prediction through their public interface.
+
+mod formats;
+mod metrics;
+mod refusals;
+mod support;
+mod training;
