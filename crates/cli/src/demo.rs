@@ -2,22 +2,24 @@
 
 use halfstep::{Error, Matrix};
 use halfstep_dense::generate::Cube;
-use halfstep_kernels::Team;
+use halfstep_kernels::{Part, Team};
 
 use crate::arguments::{Common, Demo};
 use crate::failure::Failure;
-use crate::solving::{Source, solve};
+use crate::launch::Job;
+use crate::solving::{Solved, Source, solve};
 use crate::summary::Summary;
 
 pub(crate) fn run(arguments: &Demo, common: &Common) -> Result<(), Failure> {
     let cube = Cube { panels: arguments.panels };
-    let Some((x, report)) =
+    let Some(Solved { x, report, grid }) =
         solve(&Generated { cube, threads: common.threads }, &arguments.factors, false, common)?
     else {
         return Ok(());
     };
     let (capacitance, published) = (cube.capacitance(x.values()), Cube::PUBLISHED_CAPACITANCE);
     let mut summary = Summary::new(&report);
+    summary.grid(grid);
     summary.figure("capacitance", capacitance);
     summary.line(
         "capacitance",
@@ -38,8 +40,11 @@ impl Source for Generated {
         Ok([(n, n), (n, 1)])
     }
 
-    fn system(&self) -> Result<[Matrix<'static>; 2], Failure> {
-        let a = self.cube.matrix(&Team::new(self.threads).map_err(Error::from)?).map_err(Error::from)?;
+    fn system(&self, part: Option<(usize, &Part)>, _: &Job) -> Result<[Matrix<'static>; 2], Failure> {
+        let a = self
+            .cube
+            .matrix(&Team::new(self.threads).map_err(Error::from)?, part.map(|part| part.1))
+            .map_err(Error::from)?;
         Ok([a, Matrix::vector(vec![1.0; self.cube.unknowns()])])
     }
 }

@@ -5,6 +5,9 @@ use std::io::Write;
 
 use halfstep::io::ReadError;
 use halfstep::{Error, ErrorKind, clicks, graph};
+use halfstep_comm::CommError;
+
+use crate::launch::is_silent;
 
 pub(crate) struct Failure {
     kind: ErrorKind,
@@ -34,10 +37,24 @@ impl Failure {
         Self { message: format!("{}\nhint: {hint}", self.message), ..self }
     }
 
+    pub(crate) fn message(&self) -> &str {
+        &self.message
+    }
+
+    pub(crate) fn exit_code(&self) -> u8 {
+        self.kind.exit_code()
+    }
+
     /// Prints the message, and returns the exit code.
     pub(crate) fn announce(self) -> u8 {
-        say("error", &self.message);
-        self.kind.exit_code()
+        say_error(self.message());
+        self.exit_code()
+    }
+}
+
+impl From<CommError> for Failure {
+    fn from(error: CommError) -> Self {
+        Error::from(error).into()
     }
 }
 
@@ -67,5 +84,12 @@ impl From<ReadError> for Failure {
 
 /// A line on standard error. If that is closed there is nobody to tell.
 pub(crate) fn say(label: &str, message: impl Display) {
-    let _ = writeln!(std::io::stderr(), "{label}: {message}");
+    if !is_silent() {
+        let _ = writeln!(std::io::stderr(), "{label}: {message}");
+    }
+}
+
+/// From any rank, and in one piece, so that the launcher's own words do not cut into it.
+pub(crate) fn say_error(message: &str) {
+    let _ = std::io::stderr().write_all(format!("error: {message}\n").as_bytes());
 }

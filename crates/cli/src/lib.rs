@@ -6,7 +6,9 @@ mod arguments;
 mod demo;
 mod devices;
 mod failure;
+mod hpl;
 mod inspect;
+mod launch;
 mod logging;
 mod predict;
 mod progress;
@@ -20,21 +22,36 @@ mod train;
 use std::ffi::OsString;
 
 use clap::Parser;
-use halfstep::ErrorKind;
 
 use crate::arguments::{Arguments, Command, Problem};
+use crate::failure::Failure;
+use crate::launch::Job;
 
 /// Runs the command line `arguments`, of which the first is the program's name, and returns the exit code.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
-    let Arguments { command, common } = match Arguments::try_parse_from(arguments) {
-        Ok(arguments) => arguments,
-        Err(error) => {
-            let _ = error.print();
-            return if error.use_stderr() { ErrorKind::BadInput.exit_code() } else { 0 };
+    launch::around(|job| match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => execute(arguments, job),
+        Err(error) if error.use_stderr() => {
+            let text = error.render().to_string();
+            Err(Failure::bad_input(
+                text.strip_prefix("error: ").unwrap_or(&format!("a command is needed\n\n{text}")).trim_end(),
+            ))
         }
-    };
-    let result = logging::around(&common, || match &command {
+        Err(_) if launch::is_silent() => Ok(()),
+        Err(help) => help.print().map_err(Failure::other),
+    })
+}
+
+fn execute(Arguments { command, mut common }: Arguments, job: Job) -> Result<(), Failure> {
+    let needs_one_rank = matches!(command, Command::Predict(_) | Command::Inspect(_) | Command::Devices);
+    if needs_one_rank && !job.ranks.is_first() {
+        return Ok(());
+    }
+    common.job = if needs_one_rank { Job::default() } else { job };
+    common.threads = common.threads.or(common.job.threads);
+    logging::around(&common, || match &command {
         Command::Solve(arguments) => solve::run(arguments, &common),
+        Command::Hpl(arguments) => hpl::run(arguments, &common),
         Command::Train(arguments) => train::run(arguments, &common),
         Command::Predict(arguments) => predict::run(arguments, &common),
         Command::Demo(arguments) if arguments.problem == Problem::Clicks => {
@@ -44,6 +61,5 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
         Command::Run(arguments) => run::run(arguments, &common),
         Command::Inspect(arguments) => inspect::run(arguments, &common),
         Command::Devices => devices::run(&common),
-    });
-    result.map_or_else(|failure| failure.announce(), |()| 0)
+    })
 }

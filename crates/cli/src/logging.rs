@@ -10,8 +10,11 @@ use tracing_subscriber::prelude::*;
 use crate::arguments::Common;
 use crate::failure::Failure;
 
-/// Does `work` with both set up. The trace is written even if the work fails.
+/// Does `work` with both set up. Only the first rank has them. The trace is written even if the work fails.
 pub(crate) fn around(common: &Common, work: impl FnOnce() -> Result<(), Failure>) -> Result<(), Failure> {
+    if !common.job.ranks.is_first() {
+        return work();
+    }
     let path = common.trace.as_ref().map(OutputPath::check).transpose().map_err(Failure::bad_input)?;
     // Events wait in a file of their own, since a long run has more than memory should hold.
     let pending = || tempfile::tempfile().and_then(|file| Ok((file.try_clone()?, file)));

@@ -8,6 +8,7 @@ use halfstep_io::Token;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::failure::say;
+use crate::launch::is_silent;
 use crate::summary::figure;
 
 const QUIET: Duration = Duration::from_millis(300);
@@ -25,13 +26,18 @@ impl Progress {
         Self { bar: bar.with_finish(ProgressFinish::AndClear), start: Instant::now() }
     }
 
+    /// Whether standard error is no terminal, so that no bar can appear.
+    pub(crate) fn is_hidden(&self) -> bool {
+        self.bar.is_hidden()
+    }
+
     pub(crate) fn clear(&self) {
         self.bar.finish_and_clear();
     }
 
     /// `done` is from 0 to 1.
     pub(crate) fn show(&self, task: String, done: f64) {
-        if self.start.elapsed() >= QUIET {
+        if self.start.elapsed() >= QUIET && !is_silent() {
             self.bar.set_message(task);
             self.bar.set_position((done * STEPS as f64) as u64);
         }

@@ -1,11 +1,12 @@
 //! `halfstep run`: any executable, with files at the ends of its streams.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use halfstep::graph::{Application, Binding, DType, Direction, Engine, Executable, Graph};
-use halfstep::io::MatrixOutput;
 use halfstep::{Matrix, Order};
+use halfstep_comm::Group;
 use halfstep_graph::convert;
 use halfstep_io::read_tensor;
 use halfstep_kernels::memory::{self, Buffer};
@@ -20,10 +21,10 @@ use crate::summary::print;
 
 pub(crate) fn run(arguments: &Run, common: &Common) -> Result<(), Failure> {
     refuse_compiler_flags(common)?;
-    let paths = arguments.output.iter().map(|own| MatrixOutput::check(&own.path));
-    let paths = paths.collect::<Result<Vec<_>, _>>().map_err(Failure::bad_input)?;
+    let paths = arguments.output.iter().filter_map(|own| common.output(Some(&own.path)).transpose());
+    let paths = paths.collect::<Result<Vec<_>, _>>()?;
     let application =
-        Running { arguments, replicas: common.runtime.replicas, inputs: Vec::new(), outputs: Vec::new() };
+        Running { arguments, replicas: common.replicas(), inputs: Vec::new(), outputs: Vec::new() };
     let Some((outputs, seconds)) = drive(common, Some(&arguments.exe), application)? else { return Ok(()) };
     for (path, output) in paths.iter().zip(outputs) {
         let columns = if output.shape.len() > 1 { output.shape[output.shape.len() - 1] } else { 1 };
@@ -42,9 +43,22 @@ pub(crate) fn run(arguments: &Run, common: &Common) -> Result<(), Failure> {
 struct Values {
     name: String,
     is_stream: bool,
+    per_replica: bool,
     dtype: DType,
     shape: Vec<usize>,
     bytes: Buffer<u8>,
+}
+
+impl Values {
+    /// The bytes that belong to one of the `ranks`.
+    fn range(&self, ranks: Group<'_>) -> Range<usize> {
+        let len = self.bytes.len();
+        if self.per_replica {
+            ranks.member() * len / ranks.size()..(ranks.member() + 1) * len / ranks.size()
+        } else {
+            0..len
+        }
+    }
 }
 
 struct Running<'a> {
@@ -70,6 +84,7 @@ impl Running<'_> {
                 return Ok(Values {
                     name,
                     is_stream: true,
+                    per_replica: own.per_replica,
                     dtype: own.dtype,
                     shape: copies.chain(own.shape.clone()).collect(),
                     bytes,
@@ -77,7 +92,14 @@ impl Running<'_> {
             }
         }
         if let Ok((dtype, shape)) = executable.variable(&name) {
-            return Ok(Values { name, is_stream: false, dtype, shape: shape.into(), bytes });
+            return Ok(Values {
+                name,
+                is_stream: false,
+                per_replica: false,
+                dtype,
+                shape: shape.into(),
+                bytes,
+            });
         }
         executable.stream(&name, direction)?;
         Err(Failure::bad_input(format!("none of these programs uses the stream {name:?}")))
@@ -98,6 +120,13 @@ impl Running<'_> {
         }
 
         let (rows, columns) = (read.matrix.rows(), read.matrix.columns());
+        if own.per_replica && !(rows * columns).is_multiple_of(self.replicas * one.iter().product::<usize>())
+        {
+            return refuse(format!(
+                "{:?} needs values of the shape {one:?} for each of {} replicas",
+                own.name, self.replicas
+            ));
+        }
         let mut values = Buffer::<u8>::zeros(rows * size_of::<f64>(), columns).map_err(Failure::bad_input)?;
         copy(
             Cpu::PORTABLE,
@@ -169,11 +198,11 @@ impl Application for Running<'_> {
 
     fn execute(&mut self, engine: Engine<'_>) -> Result<Self::Output, Failure> {
         let (executable, mut engine, start) = (engine.executable().clone(), engine, Instant::now());
-        let mut bound = Vec::new();
+        let (mut bound, ranks) = (Vec::new(), engine.ranks().clone());
         for own in &self.inputs {
             if !own.is_stream {
                 engine.set_bytes(&own.name, own.dtype, &own.bytes)?;
-            } else if engine.lend_bytes(&own.name, own.dtype, &own.bytes).is_err() {
+            } else if engine.lend_bytes(&own.name, own.dtype, &own.bytes[own.range(ranks.all())]).is_err() {
                 // It has a value for each step, or a size that the run will refuse.
                 bound.push(own);
             }
@@ -192,9 +221,12 @@ impl Application for Running<'_> {
                 (0..streams.len()).rfind(|&later| uses(later, name, Direction::Output)) == Some(index)
             };
             let outputs = self.outputs.iter_mut().filter(|own| own.is_stream && is_last_to_write(&own.name));
-            let outputs = outputs.map(|own| Binding::output_bytes(&own.name, own.dtype, &mut own.bytes));
+            let outputs = outputs.map(|own| {
+                let range = own.range(ranks.all());
+                Binding::output_bytes(&own.name, own.dtype, &mut own.bytes[range])
+            });
             let mut bindings: Vec<_> = inputs
-                .map(|own| Binding::input_bytes(&own.name, own.dtype, &own.bytes))
+                .map(|own| Binding::input_bytes(&own.name, own.dtype, &own.bytes[own.range(ranks.all())]))
                 .chain(outputs)
                 .collect();
             engine.run_observed(program, &mut bindings, &Progress::new())?;
@@ -202,6 +234,10 @@ impl Application for Running<'_> {
         engine.reports().flat_map(|report| &report.warnings).for_each(|warning| say("warning", warning));
         for own in self.outputs.iter_mut().filter(|own| !own.is_stream) {
             engine.get_bytes(&own.name, own.dtype, &mut own.bytes)?;
+        }
+        for own in self.outputs.iter_mut().filter(|own| own.per_replica) {
+            let all = ranks.all().all_gather(&own.bytes[own.range(ranks.all())])?;
+            own.bytes.copy_from_slice(&all);
         }
         Ok((std::mem::take(&mut self.outputs), start.elapsed().as_secs_f64()))
     }

@@ -5,9 +5,10 @@ use std::path::Path;
 
 use halfstep::Isa;
 use halfstep::graph::{Application, Compiler, Cpu, Driver, Engine, Executable, Graph, Model};
+use halfstep_comm::CommError;
 use serde_json::json;
 
-use crate::arguments::{Common, DeviceName, Runtime};
+use crate::arguments::{Common, DeviceName, Runtime, Shape};
 use crate::failure::Failure;
 use crate::progress::Progress;
 use crate::summary::print;
@@ -18,13 +19,22 @@ pub(crate) fn drive<A: Application<Error: Into<Failure>>>(
     load: Option<&Path>,
     application: A,
 ) -> Result<Option<A::Output>, Failure> {
-    let Runtime { device, replicas, exclusive, defer_attach, ref save_exe, compile_only, tune, .. } =
-        common.runtime;
+    let Runtime { device, exclusive, defer_attach, ref save_exe, compile_only, tune, .. } = common.runtime;
+    let (replicas, ranks) = (common.replicas(), &common.job.ranks);
+    if common.job.size() > 1 {
+        check_alike(common)?;
+    }
     let driver = match device {
-        DeviceName::Cpu if replicas != 1 => Err("the cpu device runs one replica; --device model runs more"),
+        _ if replicas == 0 => Err("--replicas must be at least 1"),
+        DeviceName::Cpu if replicas != common.job.size() && !compile_only => {
+            Err("the cpu device runs one replica on each rank of mpirun; --device model runs any number")
+        }
         DeviceName::Cpu => {
-            Ok(Driver::new()
-                .device(Cpu::new().threads(common.threads).isa(common.isa.0).exclusive(exclusive)))
+            let cpu = Cpu::new().threads(common.threads).isa(common.isa.0).exclusive(exclusive);
+            Ok(Driver::new().device(cpu.ranks(ranks.clone())))
+        }
+        DeviceName::Model if common.job.size() > 1 => {
+            Err("the model device runs in one process, without mpirun")
         }
         DeviceName::Model if exclusive => Err("--exclusive is for the cpu device"),
         DeviceName::Model if common.isa.0.is_some_and(|isa| isa != Isa::Portable) => {
@@ -37,8 +47,11 @@ pub(crate) fn drive<A: Application<Error: Into<Failure>>>(
         if done < total { bar.show("compiling".to_owned(), done as f64 / total as f64) } else { bar.clear() }
     });
     let driver = driver.map_err(Failure::bad_input)?.compiler(Compiler::new().tune(tune).progress(progress));
-    let driver =
-        driver.load(load).save(save_exe.as_ref()).compile_only(compile_only).defer_attach(defer_attach);
+    let driver = driver
+        .load(load)
+        .save(save_exe.as_ref().filter(|_| ranks.is_first()))
+        .compile_only(compile_only)
+        .defer_attach(defer_attach);
     let output = driver.run(&mut Flagged { common, application })?;
     if compile_only {
         let saved = save_exe.as_ref().map(|path| path.display().to_string());
@@ -48,6 +61,26 @@ pub(crate) fn drive<A: Application<Error: Into<Failure>>>(
         print(common.json, &json!({"compiled": true, "executable": saved}), &[("compiled", text)])?;
     }
     Ok(output)
+}
+
+/// Ranks exchange packed panels and must make the same choices, so they need the same kernels and the same plan.
+fn check_alike(common: &Common) -> Result<(), Failure> {
+    if common.runtime.tune {
+        let failure = Failure::bad_input("with --tune each rank could make another choice");
+        return Err(failure.with_hint("tune once with --compile-only --save-exe, and run with --load-exe"));
+    }
+    let cpu = halfstep_kernels::Cpu::select(common.isa.0).ok();
+    let own = format!(
+        "{} {:?}",
+        env!("CARGO_PKG_VERSION"),
+        cpu.map(|cpu| (cpu, cpu.i16_speedup(), cpu.fastest_half()))
+    );
+    if !common.job.ranks.all().agree(own.as_bytes())? {
+        let failure =
+            Failure::bad_input("the ranks differ in their kind of CPU or their version of halfstep");
+        return Err(failure.with_hint("--isa can choose kernels that all of them have"));
+    }
+    Ok(())
 }
 
 /// Refuses a flag that was `given` with another value than the executable was compiled with.
@@ -70,6 +103,18 @@ pub(crate) fn agree_on_switch(flag: &str, is_given: bool, is_compiled: bool) -> 
         Err(Failure::bad_input(format!("the executable was compiled without {flag}")))
     } else {
         Ok(())
+    }
+}
+
+/// Refuses a grid without one place for each replica, unless it will run elsewhere.
+pub(crate) fn check_grid(given: Option<Shape>, common: &Common) -> Result<(), Failure> {
+    let ranks = common.replicas();
+    match given.filter(|_| !common.runtime.compile_only) {
+        Some(Shape((rows, columns))) if rows * columns != ranks => {
+            let failure = Failure::from(CommError::Shape { rows, columns, ranks });
+            Err(failure.with_hint(&format!("start it with mpirun -n {}", rows * columns)))
+        }
+        _ => Ok(()),
     }
 }
 

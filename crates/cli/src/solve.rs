@@ -3,26 +3,29 @@
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use halfstep::io::{MatrixOutput, read_matrix_with};
+use halfstep::io::{MatrixFile, read_matrix_with};
 use halfstep::{Error, Matrix, Precision};
-use halfstep_io::read_shape;
+use halfstep_io::{read_part, read_shape};
+use halfstep_kernels::{MatRef, Part};
 
 use crate::arguments::{Common, Solve};
 use crate::failure::{Failure, say};
+use crate::launch::Job;
 use crate::progress::Progress;
-use crate::solving::{Source, solve};
+use crate::solving::{Solved, Source, solve};
 use crate::summary::Summary;
 
 /// The rows and columns of X that are shown when it goes to no file.
 const SHOWN: (usize, usize) = (10, 4);
 
 pub(crate) fn run(arguments: &Solve, common: &Common) -> Result<(), Failure> {
-    let output =
-        arguments.output.as_ref().map(MatrixOutput::check).transpose().map_err(Failure::bad_input)?;
-    let Some((x, report)) = solve(arguments, &arguments.factors, arguments.force, common)? else {
+    let output = common.output(arguments.output.as_ref())?;
+    let Some(Solved { x, report, grid }) = solve(arguments, &arguments.factors, arguments.force, common)?
+    else {
         return Ok(());
     };
     let mut summary = Summary::new(&report);
+    summary.grid(grid);
     if arguments.b.is_none() {
         let error = x.values().iter().map(|x| (x - 1.0).abs()).fold(0.0, f64::max);
         summary.figure("forward_error", error);
@@ -46,14 +49,18 @@ impl Source for Solve {
         Ok([a, b.transpose()?.flatten().unwrap_or((a.0, 1))])
     }
 
-    fn system(&self) -> Result<[Matrix<'static>; 2], Failure> {
-        let a = read(&self.a)?;
+    fn system(&self, part: Option<(usize, &Part)>, job: &Job) -> Result<[Matrix<'static>; 2], Failure> {
+        let a =
+            part.map_or_else(|| read(&self.a), |(n, part)| Ok(noted(read_part(&self.a, (n, n), part)?)))?;
         let Some(path) = &self.b else {
-            let b = row_sums(&a).map_err(|failure| failure.about(self.a.display()))?;
+            let b = row_sums(&a, part, job).map_err(|failure| failure.about(self.a.display()))?;
             return Ok([a, b]);
         };
         let b = read(path)?;
-        let is_row = is_typed_as_row((b.rows(), b.columns()), a.rows(), path);
+        let is_row = is_typed_as_row((b.rows(), b.columns()), part.map_or(a.rows(), |part| part.0), path);
+        if is_row {
+            say("note", format_args!("{}: its one row is taken as a column", path.display()));
+        }
         Ok([a, if is_row { Matrix::vector(b.into_values()) } else { b }])
     }
 
@@ -83,30 +90,35 @@ fn read(path: &Path) -> Result<Matrix<'static>, Failure> {
         ControlFlow::Continue(())
     })?;
     drop(progress);
+    Ok(noted(file))
+}
+
+fn noted(file: MatrixFile) -> Matrix<'static> {
     file.notes.iter().for_each(|note| say("note", note));
-    Ok(file.matrix)
+    file.matrix
 }
 
 /// People type a vector on one line as often as in one column. A `.npy` file says what it means.
 fn is_typed_as_row(shape: (usize, usize), n: usize, path: &Path) -> bool {
     let is_npy = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));
-    let is_row = !is_npy && n > 1 && shape == (1, n);
-    if is_row {
-        say("note", format_args!("{}: its one row is taken as a column", path.display()));
-    }
-    is_row
+    !is_npy && n > 1 && shape == (1, n)
 }
 
-fn row_sums(a: &Matrix<'_>) -> Result<Matrix<'static>, Failure> {
-    if a.rows() != a.columns() {
+fn row_sums(a: &Matrix<'_>, part: Option<(usize, &Part)>, job: &Job) -> Result<Matrix<'static>, Failure> {
+    if part.is_none() && a.rows() != a.columns() {
         return Err(Error::NotSquare { rows: a.rows(), columns: a.columns() }.into());
     }
     let mut sums = vec![0.0; a.rows()];
-    for (index, line) in a.values().chunks(a.rows()).enumerate() {
+    for (index, line) in MatRef::from(a).lines().enumerate() {
         match a.order() {
             halfstep::Order::RowMajor => sums[index] = line.iter().sum(),
             halfstep::Order::ColumnMajor => sums.iter_mut().zip(line).for_each(|(sum, value)| *sum += value),
         }
+    }
+    if let Some((n, part)) = part {
+        let own = std::mem::replace(&mut sums, vec![0.0; n]);
+        part.rows.iter().cloned().flatten().zip(own).for_each(|(row, sum)| sums[row] = sum);
+        job.ranks.all().all_reduce(&mut sums, |x, y| x + y)?;
     }
     if !sums.iter().all(|sum| sum.is_finite()) {
         return Err(Failure::bad_input("b = A·ones overflows; give a B"));

@@ -6,20 +6,24 @@ use std::time::Instant;
 
 use halfstep::graph::{self, Application, Binding, DType, Direction, Engine, Executable, Graph, Program};
 use halfstep::{Error, Matrix, Order, Precision, Report, Solver};
-use halfstep_kernels::memory;
+use halfstep_comm::Grid;
+use halfstep_dense::Settings;
+use halfstep_dense::layout::part_on;
+use halfstep_kernels::{Part, memory};
 
-use crate::arguments::{Common, Factors};
+use crate::arguments::{Common, Factors, Shape};
 use crate::failure::Failure;
+use crate::launch::Job;
 use crate::progress::Progress;
-use crate::runtime::{agree, agree_on_switch, drive};
+use crate::runtime::{agree, agree_on_switch, check_grid, drive};
 
 /// Where a system comes from.
 pub(crate) trait Source {
     /// The rows and columns of A and of B, for as little work as possible.
     fn shapes(&self) -> Result<[(usize, usize); 2], Failure>;
 
-    /// A and B.
-    fn system(&self) -> Result<[Matrix<'static>; 2], Failure>;
+    /// A, or a `part` of an A of order n, and B. All ranks of the `job` call this together.
+    fn system(&self, part: Option<(usize, &Part)>, job: &Job) -> Result<[Matrix<'static>; 2], Failure>;
 
     /// Adds what the user needs to know to an error of the solver.
     fn explain(&self, error: Error) -> Failure {
@@ -27,21 +31,29 @@ pub(crate) trait Source {
     }
 }
 
-/// X and the report, unless the application is only compiled.
+pub(crate) struct Solved {
+    pub(crate) x: Matrix<'static>,
+    pub(crate) report: Report,
+    pub(crate) grid: Option<(usize, usize)>,
+}
+
+/// There is no result if the application is only compiled.
 pub(crate) fn solve(
     source: &dyn Source,
     flags: &Factors,
     force: bool,
     common: &Common,
-) -> Result<Option<(Matrix<'static>, Report)>, Failure> {
+) -> Result<Option<Solved>, Failure> {
+    let usual = (common.replicas() > 1).then(|| Grid::squarest(common.replicas()));
     let solver = Solver::new()
         .precision(flags.precision.and_then(|given| given.0))
         .fallback(!flags.no_fallback)
         .block(flags.block)
+        .grid(flags.grid.map(|given| given.0).or(usual))
         .force(force);
     solver.settings().check()?;
-    let application =
-        Solving { source, flags, solver, needs_values: !common.runtime.compile_only, system: None };
+    check_grid(flags.grid, common)?;
+    let application = Solving { source, flags, solver, common, system: None };
     drive(common, common.runtime.load_exe.as_deref(), application)
 }
 
@@ -49,14 +61,26 @@ struct Solving<'a> {
     source: &'a dyn Source,
     flags: &'a Factors,
     solver: Solver,
-    needs_values: bool,
+    common: &'a Common,
     system: Option<[Matrix<'static>; 2]>,
 }
 
 impl Solving<'_> {
-    /// The shape of B. The values are read now if they will be needed, since a pipe can be read only once.
+    /// This rank's part of A, and B.
+    fn own_share(&self, n: usize, settings: Settings) -> Result<[Matrix<'static>; 2], Failure> {
+        let (job, (rows, columns)) = (&self.common.job, settings.grid.unwrap_or((1, 1)));
+        let grid = Grid::new(&*job.ranks.0, rows, columns)?;
+        let factors = settings.precision.map_or(4, |precision| precision.storage().bytes());
+        job.require((n as u128).pow(2) / job.size() as u128 * (size_of::<f64>() + factors) as u128)?;
+        let system = self.source.system(Some((n, &part_on(grid, n, settings.block_for(n)))), job)?;
+        Ok(job.ranks.all().barrier().map(|()| system)?)
+    }
+
+    /// The shape of B. A lone process reads the values now if it will need them, since a pipe can be read only once.
     fn take_input(&mut self) -> Result<Vec<usize>, Failure> {
-        self.system = self.needs_values.then(|| self.source.system()).transpose()?;
+        let Common { job, runtime, .. } = self.common;
+        self.system =
+            (!runtime.compile_only && job.size() == 1).then(|| self.source.system(None, job)).transpose()?;
         let shapes =
             self.system.as_ref().map(|system| system.each_ref().map(|own| (own.rows(), own.columns())));
         match shapes.map_or_else(|| self.source.shapes(), Ok)? {
@@ -73,7 +97,7 @@ impl Solving<'_> {
 }
 
 impl Application for Solving<'_> {
-    type Output = (Matrix<'static>, Report);
+    type Output = Solved;
     type Error = Failure;
 
     fn build(&mut self, graph: &mut Graph) -> Result<(), Failure> {
@@ -99,6 +123,7 @@ impl Application for Solving<'_> {
         let name = |precision: Option<Precision>| precision.map_or("auto", Precision::name);
         agree("--precision", self.flags.precision.map(|given| name(given.0)), name(compiled.precision))?;
         agree("--block", given.block, compiled.block.unwrap_or_default())?;
+        agree("--grid", self.flags.grid, Shape(compiled.grid.unwrap_or((1, 1))))?;
         agree_on_switch("--no-fallback", !given.fallback, !compiled.fallback)?;
         agree_on_switch("--force", given.force, compiled.force)?;
         let size = |shape: &[usize]| {
@@ -116,10 +141,16 @@ impl Application for Solving<'_> {
     }
 
     fn execute(&mut self, engine: Engine<'_>) -> Result<Self::Output, Failure> {
-        let ([a, b], start) =
-            (self.system.take().expect("it was read before the device ran"), Instant::now());
+        let (settings, job) = (engine.executable().solver_settings("a")?, &self.common.job);
+        let n = engine.executable().stream("b", Direction::Input)?.shape[0];
+        let [a, b] = self.system.take().map_or_else(|| self.own_share(n, settings), Ok)?;
+        let start = Instant::now();
         let (mut engine, mut x) = (engine, memory::zeros(b.rows(), b.columns()).map_err(Error::from)?);
-        engine.lend_matrix("a", a.borrowed())?;
+        if job.size() > 1 {
+            engine.lend_share("a", "a", &a)?
+        } else {
+            engine.lend_matrix("a", a.borrowed())?
+        }
         engine.lend_matrix("b", b.borrowed())?;
         match engine.run_observed("factor_and_solve", &mut [Binding::output("x", &mut x)], &Progress::new()) {
             Err(graph::Error::Solver(error)) => return Err(self.source.explain(error)),
@@ -127,6 +158,7 @@ impl Application for Solving<'_> {
         }
         let mut report = engine.report("a")?.clone();
         report.seconds = start.elapsed().as_secs_f64();
-        Ok((Matrix::new(x, b.rows(), b.columns(), Order::RowMajor).expect("allocated in this shape"), report))
+        let x = Matrix::new(x, b.rows(), b.columns(), Order::RowMajor).expect("allocated in this shape");
+        Ok(Solved { x, report, grid: settings.grid })
     }
 }

@@ -5,7 +5,9 @@ use std::io::Write as _;
 use halfstep::Report;
 use serde::Serialize;
 
+use crate::arguments::Shape;
 use crate::failure::{Failure, say};
+use crate::launch::is_silent;
 
 #[derive(Serialize)]
 pub(crate) struct Summary<'a> {
@@ -45,6 +47,14 @@ impl<'a> Summary<'a> {
         self.lines.push((label, text));
     }
 
+    /// Tells of the grid, if there was one.
+    pub(crate) fn grid(&mut self, grid: Option<(usize, usize)>) {
+        if let Some(grid) = grid.map(|grid| Shape(grid).to_string()) {
+            self.figures.insert("grid".to_owned(), grid.clone().into());
+            self.line("grid", grid);
+        }
+    }
+
     /// Adds a JSON field.
     pub(crate) fn figure(&mut self, name: &str, value: f64) {
         self.figures.insert(name.to_owned(), value.into());
@@ -69,6 +79,9 @@ pub(crate) fn print(json: bool, fields: &impl Serialize, lines: &[(&str, String)
 }
 
 pub(crate) fn print_text(text: &str) -> Result<(), Failure> {
+    if is_silent() {
+        return Ok(());
+    }
     let mut out = std::io::stdout();
     let written = out.write_all(text.as_bytes()).and_then(|()| out.flush());
     written.map_err(|error| Failure::other(format!("cannot write the report: {error}")))

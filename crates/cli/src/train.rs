@@ -29,6 +29,9 @@ pub(crate) fn demo(rows: u64, common: &Common) -> Result<(), Failure> {
     let best = write(&known, rows).and_then(|_| write(&new, 100_000))?.auc();
     options.threads = common.threads;
     let Some(report) = train(&known, &model, &options, common)? else { return Ok(()) };
+    if !common.job.ranks.is_first() {
+        return Ok(());
+    }
     let reached = Model::load(&model)?.predict(&new, common.threads, &())?.1.auc;
 
     let (mut fields, mut lines) = (json!(report), lines(&report));
@@ -39,8 +42,8 @@ pub(crate) fn demo(rows: u64, common: &Common) -> Result<(), Failure> {
 }
 
 fn train(file: &Path, output: &Path, options: &Options, common: &Common) -> Result<Option<Report>, Failure> {
-    let progress = Progress::new();
-    drive(common, common.runtime.load_exe.as_deref(), Training::new(file, output, options, &progress)?)
+    let (progress, place) = (Progress::new(), (common.replicas(), common.job.ranks.is_first()));
+    drive(common, common.runtime.load_exe.as_deref(), Training::new(file, output, options, &progress, place)?)
 }
 
 fn lines(report: &Report) -> Vec<(&'static str, String)> {

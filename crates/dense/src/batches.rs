@@ -98,8 +98,10 @@ impl Batches<'_> {
         Ok(columns.into_iter().nth(batch.len()))
     }
 
-    /// How many vectors refinement may hold: 32 MB, a sixteenth of A and a quarter of B.
+    /// How many vectors refinement may hold: 32 MB, a sixteenth of this rank's A and a quarter of B.
     fn vectors(&self) -> usize {
-        (4 << 20) / self.system.n() + self.system.n() / 16 + self.b.columns() / 4
+        (4 << 20) / self.system.n()
+            + self.system.n() / 16 / self.system.a.grid.all().size()
+            + self.b.columns() / 4
     }
 }

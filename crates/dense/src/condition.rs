@@ -3,6 +3,7 @@
 //! ‖Â⁻¹‖∞ is the largest 1-norm of a row of the inverse, and a transposed solve gives any one row. Both
 //! estimators look for a large row, so they can miss on the side of too well conditioned, seldom by much.
 
+use halfstep_comm::CommError;
 use halfstep_kernels::vector::{absolute_sum, largest, position_of_largest};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
@@ -11,22 +12,22 @@ use crate::factors::Factors;
 use crate::system::System;
 
 /// Hager's method with Higham's safeguards. It trusts the factors, so they must be in `f64`.
-pub(crate) fn from_factors(system: &System<'_>, factors: &Factors) -> f64 {
+pub(crate) fn from_factors(system: &System<'_>, factors: &Factors) -> Result<f64, CommError> {
     if factors.has_zero_pivot() {
-        return 0.0;
+        return Ok(0.0);
     }
-    let (n, machine, cpu) = (system.n(), system.machine, system.machine.cpu);
+    let (n, cpu) = (system.n(), system.machine.cpu);
     // The second start has 1-norm one too, and catches the matrices on which the ascent stops early.
     let ramp = |i: usize| (1.0 + i as f64 / (n - 1).max(1) as f64) / (1.5 * n as f64);
     let alternating = (0..n).map(|i| if i % 2 == 0 { ramp(i) } else { -ramp(i) });
     let mut row: Vec<f64> = std::iter::repeat_n(1.0 / n as f64, n).chain(alternating).collect();
-    factors.solve_transposed(machine, &mut row);
+    factors.solve_transposed(system, &mut row)?;
     let mut norms = vec![absolute_sum(cpu, &row.split_off(n)), absolute_sum(cpu, &row)];
 
     let mut last = None;
     for _ in 0..4 {
         let mut gradient: Vec<f64> = row.iter().map(|value| 1f64.copysign(*value)).collect();
-        factors.solve(machine, &mut gradient);
+        factors.solve(system, &mut gradient)?;
         // Each entry of the gradient is a lower bound on its row's norm. A small promise is not worth a pass.
         let (promised, reached) = (largest(cpu, &gradient), norms[norms.len() - 1]);
         let best = position_of_largest(cpu, &gradient);
@@ -34,11 +35,11 @@ pub(crate) fn from_factors(system: &System<'_>, factors: &Factors) -> f64 {
             norms.push(promised);
             break;
         }
-        row = row_of_inverse(system, factors, best);
+        row = row_of_inverse(system, factors, best)?;
         norms.push(absolute_sum(cpu, &row));
         last = best;
     }
-    reciprocal(system, largest(cpu, &norms))
+    Ok(reciprocal(system, largest(cpu, &norms)))
 }
 
 /// A random right-hand side that is refined beside the user's. Narrow factors cannot show that a matrix is
@@ -58,20 +59,29 @@ impl Probe {
     }
 
     /// The estimate from the refined solution `y`, and the ∞-norm of the one that the factors gave unrefined.
-    pub(crate) fn rcond(&self, system: &System<'_>, factors: &Factors, y: &[f64], unrefined: f64) -> f64 {
+    pub(crate) fn rcond(
+        &self,
+        system: &System<'_>,
+        factors: &Factors,
+        y: &[f64],
+        unrefined: f64,
+    ) -> Result<f64, CommError> {
         let cpu = system.machine.cpu;
-        let row = row_of_inverse(system, factors, position_of_largest(cpu, y));
+        let row = row_of_inverse(system, factors, position_of_largest(cpu, y))?;
         // The factors misjudge the inverse's size about as much in this row as they did on the probe.
         let corrected = absolute_sum(cpu, &row) * largest(cpu, y) / unrefined;
-        reciprocal(system, largest(cpu, &[corrected, largest(cpu, y) / largest(cpu, &self.b)]))
+        Ok(reciprocal(system, largest(cpu, &[corrected, largest(cpu, y) / largest(cpu, &self.b)])))
     }
 }
 
-fn row_of_inverse(system: &System<'_>, factors: &Factors, index: Option<usize>) -> Vec<f64> {
+fn row_of_inverse(
+    system: &System<'_>,
+    factors: &Factors,
+    index: Option<usize>,
+) -> Result<Vec<f64>, CommError> {
     let mut row = vec![0.0; system.n()];
     row[index.unwrap_or(0)] = 1.0;
-    factors.solve_transposed(system.machine, &mut row);
-    row
+    factors.solve_transposed(system, &mut row).map(|()| row)
 }
 
 fn reciprocal(system: &System<'_>, inverse_norm: f64) -> f64 {

@@ -2,9 +2,10 @@
 //!
 //! Powers of two change no digit, so the equilibrated system has exactly the solutions of the given one.
 
-use halfstep_kernels::{Machine, MatRef, vector};
+use halfstep_kernels::{Machine, vector};
 
 use crate::Error;
+use crate::layout::Share;
 use crate::scan::RowSizes;
 
 /// Column exponents that differ by no more than this leave nothing to gain from another order of scaling.
@@ -45,36 +46,37 @@ pub(crate) struct Scaling {
 
 impl Scaling {
     /// Scales the rows, of which `largest` has the largest entries, and then the columns.
-    fn rows_first(machine: &Machine, a: MatRef<'_, f64>, largest: &[f64]) -> Self {
+    fn rows_first(machine: &Machine, a: Share<'_>, largest: &[f64]) -> Result<Self, Error> {
         // Large rows are left large by a common factor, which the columns take up. Otherwise an entry far below
         // its row's largest could underflow before its column's factor has lifted it.
         let to_one = Scales::to_one(largest);
         let (low, high) = to_one.range();
         let common = (-(low + high) / 2).clamp(0, 1023 - high.max(0)).min(990);
         let rows = Scales::new(to_one.exponents.iter().map(|exponent| exponent + common));
-        let of_columns = RowSizes::new(machine, a.transposed(), &vec![1.0; a.rows()], &rows.factors).largest;
+        let of_columns =
+            RowSizes::new(machine, a.transposed(), &vec![1.0; a.rows.n()], &rows.factors)?.largest;
         let has_empty_line = largest.contains(&0.0) || of_columns.contains(&0.0);
-        Self { rows, columns: Scales::to_one(&of_columns), has_empty_line }
+        Ok(Self { rows, columns: Scales::to_one(&of_columns), has_empty_line })
     }
 
     /// Rows first suits equations in different units, and columns first suits unknowns in different units. Both
     /// bound the entries alike, so the better one is that with the larger determinant.
-    fn best(machine: &Machine, a: MatRef<'_, f64>, largest: &[f64]) -> Self {
-        let usual = Self::rows_first(machine, a, largest);
+    fn best(machine: &Machine, a: Share<'_>, largest: &[f64]) -> Result<Self, Error> {
+        let usual = Self::rows_first(machine, a, largest)?;
         let (low, high) = usual.columns.range();
         if high - low <= EVEN_COLUMNS {
-            return usual;
+            return Ok(usual);
         }
-        let ones = vec![1.0; a.rows()];
-        let of_columns = RowSizes::new(machine, a.transposed(), &ones, &ones).largest;
-        let turned = Self::rows_first(machine, a.transposed(), &of_columns);
+        let ones = vec![1.0; a.rows.n()];
+        let of_columns = RowSizes::new(machine, a.transposed(), &ones, &ones)?.largest;
+        let turned = Self::rows_first(machine, a.transposed(), &of_columns)?;
         let other = Self { rows: turned.columns, columns: turned.rows, ..turned };
         let gain = |scaling: &Self| -> i64 {
             scaling.rows.exponents.iter().chain(&scaling.columns.exponents).map(|&e| i64::from(e)).sum()
         };
         // In a close call the usual order stays, since it keeps the unknowns nearer to their own scale.
-        let margin = a.rows() as i64 / 4 + 16;
-        if other.is_moderate() && gain(&other) > gain(&usual) + margin { other } else { usual }
+        let margin = a.rows.n() as i64 / 4 + 16;
+        Ok(if other.is_moderate() && gain(&other) > gain(&usual) + margin { other } else { usual })
     }
 
     /// Whether the factors can be applied in any order, and to vectors instead of to A, without leaving the
@@ -97,25 +99,36 @@ pub(crate) struct Equilibration {
 
 impl Equilibration {
     /// Scans the square matrix `a`, and refuses it if an entry is not finite.
-    pub(crate) fn new(machine: &Machine, a: MatRef<'_, f64>) -> Result<Self, Error> {
-        let ones = vec![1.0; a.rows()];
-        let given = RowSizes::new(machine, a, &ones, &ones);
+    pub(crate) fn new(machine: &Machine, a: Share<'_>) -> Result<Self, Error> {
+        let ones = vec![1.0; a.rows.n()];
+        let given = RowSizes::new(machine, a, &ones, &ones)?;
         if let Some(row) = given.largest.iter().position(|size| !size.is_finite()) {
-            let column = (0..a.columns()).find(|&column| !a[(row, column)].is_finite()).unwrap_or(0);
-            return Err(Error::NotFinite { matrix: "A", row, column, value: a[(row, column)] });
+            let own = a.rows.holds(row).then(|| {
+                (0..a.local.columns())
+                    .map(|column| [a.columns.global(column) as f64, a.local[(a.rows.local(row), column)]])
+            });
+            let mut first =
+                [own.and_then(|mut own| own.find(|entry| !entry[1].is_finite())).unwrap_or([f64::MAX, 0.0])];
+            a.grid.all().all_reduce(&mut first, |x, y| if x[0] <= y[0] { x } else { y })?;
+            return Err(Error::NotFinite {
+                matrix: "A",
+                row,
+                column: first[0][0] as usize,
+                value: first[0][1],
+            });
         }
-        let scaling = Scaling::best(machine, a, &given.largest);
+        let scaling = Scaling::best(machine, a, &given.largest)?;
         let (r, c) = (&scaling.rows.factors, &scaling.columns.factors);
 
         // Most matrices need neither of these further passes.
         let largest = |values: &[f64]| vector::largest(machine.cpu, values);
         let row_sums: Vec<f64> = match largest(&given.sums).is_finite() {
             true => given.sums.iter().zip(r).map(|(sum, r)| sum * r).collect(),
-            false => RowSizes::new(machine, a, r, &ones).sums,
+            false => RowSizes::new(machine, a, r, &ones)?.sums,
         };
         let norm = match c.iter().all(|&factor| factor == c[0]) {
             true => largest(&row_sums) * c[0],
-            false => largest(&RowSizes::new(machine, a, r, c).sums),
+            false => largest(&RowSizes::new(machine, a, r, c)?.sums),
         };
         Ok(Self { scaling, norm, row_sums })
     }

@@ -19,6 +19,8 @@ pub enum Error {
     NotFinite { matrix: &'static str, row: usize, column: usize, value: f64 },
     #[error("the block size must be from 1 to {most}, not {block}")]
     Block { block: usize, most: usize },
+    #[error("{0}")]
+    Benchmark(&'static str),
     #[error("the solve {0}")]
     Memory(#[from] MemoryError),
     #[error(transparent)]
@@ -65,6 +67,7 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Singular { .. } | Self::NotConverged { .. } | Self::OutOfRange => ErrorKind::Untrustworthy,
+            Self::Communication(CommError::Shape { .. }) | Self::Benchmark(_) => ErrorKind::BadInput,
             Self::Cancelled | Self::Communication(_) | Self::Machine(MachineError::ThreadStart(..)) => {
                 ErrorKind::Other
             }

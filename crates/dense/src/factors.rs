@@ -1,13 +1,13 @@
 //! The factors of the equilibrated matrix in any precision, as an approximate inverse on `f64` vectors.
 
-use halfstep_comm::Grid;
-use halfstep_kernels::{Machine, MatMut, Order, Precision, Scalar};
+use halfstep_comm::{CommError, Grid};
+use halfstep_kernels::{Precision, Scalar};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
 
 use crate::layout::BlockMatrix;
-use crate::lu::Lu;
+use crate::lu::{Lu, Recipe};
 use crate::observer::carry_on;
 use crate::system::System;
 use crate::{Error, Observer};
@@ -61,45 +61,37 @@ impl Factors {
     }
 
     /// The largest entry of U. That of Â is near one.
-    pub(crate) fn growth(&self, machine: &Machine) -> f64 {
+    pub(crate) fn growth(&self, system: &System<'_>) -> Result<f64, CommError> {
         match &self.lu {
-            Stored::Single(lu) => lu.largest_in_u(machine).into(),
-            Stored::Double(lu) => lu.largest_in_u(machine),
+            Stored::Single(lu) => lu.largest_in_u(system.machine, system.a.grid).map(f64::from),
+            Stored::Double(lu) => lu.largest_in_u(system.machine, system.a.grid),
         }
     }
 
     /// Applies the approximate Â⁻¹ to `vectors`, which lie one after another and have norms near one.
-    pub(crate) fn solve(&self, machine: &Machine, vectors: &mut [f64]) {
-        self.apply(machine, vectors, false);
+    pub(crate) fn solve(&self, system: &System<'_>, vectors: &mut [f64]) -> Result<(), CommError> {
+        self.apply(system, vectors, false)?;
         if let Some(order) = &self.column_order {
             for x in vectors.chunks_mut(order.len()) {
                 let shuffled = x.to_vec();
                 order.iter().zip(shuffled).for_each(|(&column, value)| x[column] = value);
             }
         }
+        Ok(())
     }
 
     /// Applies the approximate Â⁻ᵀ.
-    pub(crate) fn solve_transposed(&self, machine: &Machine, vectors: &mut [f64]) {
+    pub(crate) fn solve_transposed(&self, system: &System<'_>, vectors: &mut [f64]) -> Result<(), CommError> {
         if let Some(order) = &self.column_order {
             vectors.chunks_mut(order.len()).for_each(|x| x.copy_from_slice(&gathered(x, order)));
         }
-        self.apply(machine, vectors, true);
+        self.apply(system, vectors, true)
     }
 
-    fn apply(&self, machine: &Machine, vectors: &mut [f64], transposed: bool) {
-        fn run<T: Scalar>(lu: &Lu<T>, machine: &Machine, vectors: &mut [T], transposed: bool) {
-            let (n, count) = (lu.matrix.n(), vectors.len() / lu.matrix.n());
-            let x = MatMut::new(vectors, n, count, Order::ColumnMajor);
-            if transposed { lu.solve_transposed(machine, x) } else { lu.solve(machine, x) }
-        }
+    fn apply(&self, system: &System<'_>, vectors: &mut [f64], transposed: bool) -> Result<(), CommError> {
         match &self.lu {
-            Stored::Double(lu) => run(lu, machine, vectors, transposed),
-            Stored::Single(lu) => {
-                let mut single: Vec<f32> = vectors.iter().map(|&value| value as f32).collect();
-                run(lu, machine, &mut single, transposed);
-                vectors.iter_mut().zip(single).for_each(|(value, single)| *value = single.into());
-            }
+            Stored::Double(lu) => lu.apply(system.machine, system.a.grid, vectors, transposed),
+            Stored::Single(lu) => lu.apply(system.machine, system.a.grid, vectors, transposed),
         }
     }
 }
@@ -110,28 +102,37 @@ fn factor<T: Scalar>(
     column_order: Option<&[usize]>,
     observer: &dyn Observer,
 ) -> Result<Lu<T>, Error> {
-    let mut matrix = BlockMatrix::zeros(system.n(), plan.block, Grid::ALONE)?;
+    let mut matrix = BlockMatrix::zeros(system.n(), plan.block, system.a.grid)?;
     system.machine.team.for_each(matrix.block_columns_from(0), |(columns, column)| {
         for (rows, target) in column.row_chunks(LOAD_ROWS).take_while(|_| !observer.is_cancelled()) {
-            system.load(rows.start, columns.start, target);
+            system.load(rows.start, system.a.columns.local(columns.start), target);
         }
     });
     carry_on(observer)?;
     if let Some(order) = column_order {
-        reorder_columns(&mut matrix, order);
+        reorder_columns(&mut matrix, order, system.a.grid)?;
     }
     tracing::debug!("loaded the matrix for {} factors in blocks of {}", plan.precision, matrix.block());
-    Lu::factor(matrix, plan.precision, Grid::ALONE, system.machine, observer)
+    Lu::factor(matrix, Recipe::new(plan.precision), system.a.grid, system.machine, observer)
 }
 
-fn reorder_columns<T: Scalar>(matrix: &mut BlockMatrix<T>, order: &[usize]) {
-    let mut blocks: Vec<_> = matrix.block_columns_from(0).collect();
-    for row in 0..order.len() {
-        let whole: Vec<T> = blocks.iter_mut().flat_map(|(_, block)| block.line(row).to_vec()).collect();
+fn reorder_columns<T: Scalar>(
+    matrix: &mut BlockMatrix<T>,
+    order: &[usize],
+    grid: Grid<'_>,
+) -> Result<(), CommError> {
+    let (rows, mut blocks) = (matrix.rows().local_len(), matrix.block_columns_from(0).collect::<Vec<_>>());
+    for row in 0..rows {
+        let mut whole = vec![T::ZERO; order.len()];
+        blocks
+            .iter_mut()
+            .for_each(|(columns, block)| whole[columns.clone()].copy_from_slice(block.line(row)));
+        grid.row().all_reduce(&mut whole, |x, y| x + y)?;
         for (columns, block) in &mut blocks {
             block.line(row).copy_from_slice(&gathered(&whole, &order[columns.clone()]));
         }
     }
+    Ok(())
 }
 
 fn gathered<T: Copy>(values: &[T], order: &[usize]) -> Vec<T> {

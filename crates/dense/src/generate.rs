@@ -1,7 +1,7 @@
 //! Matrices that are built from a formula.
 
 use halfstep_kernels::memory::{self, MemoryError};
-use halfstep_kernels::{Matrix, Order, Team};
+use halfstep_kernels::{Matrix, Order, Part, Team};
 
 /// The surface of the unit cube, cut into square panels that each carry an even charge.
 #[derive(Clone, Copy, Debug)]
@@ -19,11 +19,15 @@ impl Cube {
         (self.panels as usize).saturating_pow(2).saturating_mul(6)
     }
 
-    /// The potential at the centre of each panel from a unit charge density on each.
-    pub fn matrix(self, team: &Team) -> Result<Matrix<'static>, MemoryError> {
-        let (m, h) = (self.panels as usize, self.side());
-        let n = self.unknowns();
-        let mut values = memory::zeros(n, n)?;
+    /// The potential at the centre of each panel from a unit charge density on each, or a `part` of that matrix.
+    pub fn matrix(self, team: &Team, part: Option<&Part>) -> Result<Matrix<'static>, MemoryError> {
+        let (m, h, n) = (self.panels as usize, self.side(), self.unknowns());
+        let (rows, columns) = part.map_or((n, n), Part::shape);
+        let mut values = memory::zeros(rows, columns)?;
+        let [down, across]: [Vec<usize>; 2] = match part {
+            Some(part) => [&part.rows, &part.columns].map(|runs| runs.iter().cloned().flatten().collect()),
+            None => [(0..n).collect(), (0..n).collect()],
+        };
         let centre = |panel: usize| {
             let face = panel / (m * m);
             let mut point =
@@ -31,16 +35,18 @@ impl Cube {
             point.rotate_right(face / 2);
             point
         };
-        let centres: Vec<[f64; 3]> = (0..n).map(centre).collect();
-        team.for_each(values.chunks_mut(n.max(1)).enumerate(), |(panel, row)| {
-            let [x, y, z] = centres[panel];
+        let centres: Vec<[f64; 3]> = across.iter().copied().map(centre).collect();
+        team.for_each(down.into_iter().zip(values.chunks_mut(columns.max(1))), |(panel, row)| {
+            let [x, y, z] = centre(panel);
             for (entry, other) in row.iter_mut().zip(&centres) {
                 *entry =
                     h * h / ((x - other[0]).powi(2) + (y - other[1]).powi(2) + (z - other[2]).powi(2)).sqrt();
             }
-            row[panel] = 4.0 * h * libm::log1p(std::f64::consts::SQRT_2);
+            if let Ok(own) = across.binary_search(&panel) {
+                row[own] = 4.0 * h * libm::log1p(std::f64::consts::SQRT_2);
+            }
         });
-        Ok(Matrix::new(values, n, n, Order::RowMajor).expect("allocated in this shape"))
+        Ok(Matrix::new(values, rows, columns, Order::RowMajor).expect("allocated in this shape"))
     }
 
     /// The whole charge, from the densities that hold the surface at potential one.

@@ -105,11 +105,11 @@ impl Job<'_> {
     /// `f64` factors judge the matrix themselves.
     fn try_wide(&mut self, factors: &Factors) -> Result<Trial, Error> {
         let (system, mut tally) = (self.batches.system, Tally::default());
-        let growth = factors.growth(system.machine);
+        let growth = factors.growth(system)?;
         if growth.is_nan() || growth > MOST_GROWTH {
             return Ok(Trial { outcome: Outcome::PivotGrowth, ..Trial::new(0.0, tally) });
         }
-        let rcond = condition::from_factors(system, factors);
+        let rcond = condition::from_factors(system, factors)?;
         tracing::debug!("estimated rcond as {rcond:.1e}");
         if rcond < ROUNDOFF && !self.options.force {
             return Err(Error::Singular { rcond });
@@ -131,7 +131,7 @@ impl Job<'_> {
             let next = ladder.after(factors.precision, remaining);
             return Ok(Trial { outcome: Outcome::NotConverged, rcond: 0.0, tally, next });
         }
-        let rcond = probe.rcond(system, factors, &probed.y, probed.unrefined);
+        let rcond = probe.rcond(system, factors, &probed.y, probed.unrefined)?;
         if rcond < ILL_CONDITIONED {
             return Ok(Trial { outcome: Outcome::IllConditioned, ..Trial::new(rcond, tally) });
         }

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use halfstep_comm::{Grid, Group};
+use halfstep_comm::Grid;
 use halfstep_kernels::memory::{Buffer, MemoryError};
-use halfstep_kernels::{MatMut, MatRef, Order, Scalar};
+use halfstep_kernels::{MatMut, MatRef, Order, Part, Scalar};
 
 /// Rows, or columns, dealt out in blocks to the members of a group in turn. *Global* indices are those of the
 /// whole matrix, and *local* ones count only what this rank holds.
@@ -17,8 +17,48 @@ pub struct Cyclic {
 }
 
 impl Cyclic {
-    fn new(n: usize, block: usize, group: Group<'_>) -> Self {
-        Self { n, block, members: group.size(), member: group.member() }
+    /// The rows and the columns of a matrix of order `n` on `grid`. Neither `n` nor `block` may be zero.
+    pub fn on(grid: Grid<'_>, n: usize, block: usize) -> [Self; 2] {
+        assert!(n > 0 && block > 0);
+        [grid.column(), grid.row()].map(|group| Self {
+            n,
+            block: block.min(n),
+            members: group.size(),
+            member: group.member(),
+        })
+    }
+
+    /// The order of the whole matrix.
+    pub fn n(self) -> usize {
+        self.n
+    }
+
+    /// What this rank holds of `global`, which starts with a block: each run of consecutive indices, after the local
+    /// index of its first.
+    pub fn runs(self, global: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
+        let (len, end) = (if self.members == 1 { self.n } else { self.block }, self.local(global.end));
+        (self.local(global.start)..end)
+            .step_by(len)
+            .map(move |local| (local, self.global(local)..self.global(local) + len.min(end - local)))
+    }
+
+    /// This rank's entries of each vector in `whole`.
+    pub(crate) fn select(self, whole: &[f64]) -> Vec<f64> {
+        whole
+            .chunks(self.n)
+            .flat_map(|vector| self.runs(0..self.n).map(|(_, run)| &vector[run]))
+            .collect::<Vec<_>>()
+            .concat()
+    }
+
+    /// `count` whole vectors, with `local` at this rank's entries and zeros elsewhere.
+    pub(crate) fn expand(self, local: &[f64], count: usize) -> Vec<f64> {
+        let mut whole = vec![0.0; self.n * count];
+        for (vector, local) in whole.chunks_mut(self.n).zip(local.chunks(self.local_len().max(1))) {
+            self.runs(0..self.n)
+                .for_each(|(first, run)| vector[run.clone()].copy_from_slice(&local[first..][..run.len()]));
+        }
+        whole
     }
 
     /// The member that holds a global index.
@@ -49,6 +89,27 @@ impl Cyclic {
     }
 }
 
+/// This rank's rows and columns of a matrix of order `n`.
+pub fn part_on(grid: Grid<'_>, n: usize, block: usize) -> Part {
+    let [rows, columns] = Cyclic::on(grid, n, block).map(|own| own.runs(0..n).map(|(_, run)| run).collect());
+    Part { rows, columns }
+}
+
+/// One rank's part of the given matrix, and its place on the grid. Vectors are whole, and the same on every rank.
+#[derive(Clone, Copy)]
+pub(crate) struct Share<'a> {
+    pub(crate) grid: Grid<'a>,
+    pub(crate) rows: Cyclic,
+    pub(crate) columns: Cyclic,
+    pub(crate) local: MatRef<'a, f64>,
+}
+
+impl Share<'_> {
+    pub(crate) fn transposed(self) -> Self {
+        Self { rows: self.columns, columns: self.rows, local: self.local.transposed(), ..self }
+    }
+}
+
 /// One rank's share of a block-cyclic matrix.
 ///
 /// Each block column is stored on its own, row by row. A row exchange then moves whole cache lines, and the
@@ -63,8 +124,7 @@ pub struct BlockMatrix<T> {
 impl<T: Scalar> BlockMatrix<T> {
     /// This rank's share of a zero matrix of order `n`. Neither `n` nor `block` may be zero.
     pub fn zeros(n: usize, block: usize, grid: Grid<'_>) -> Result<Self, MemoryError> {
-        assert!(n > 0 && block > 0);
-        let [rows, columns] = [grid.column(), grid.row()].map(|group| Cyclic::new(n, block.min(n), group));
+        let [rows, columns] = Cyclic::on(grid, n, block);
         Ok(Self { rows, columns, values: Buffer::zeros(rows.local_len(), columns.local_len())? })
     }
 

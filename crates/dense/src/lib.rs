@@ -11,6 +11,7 @@ mod equilibrate;
 mod error;
 mod factors;
 pub mod generate;
+pub mod hpl;
 mod job;
 mod ladder;
 pub mod layout;

@@ -1,6 +1,9 @@
 //! Measures the rows of a square matrix in either order.
 
+use halfstep_comm::CommError;
 use halfstep_kernels::{Machine, MatRef, Order, Scalar};
+
+use crate::layout::Share;
 
 /// The largest entry and the sum of each row of |R·A·C|, from one pass over A.
 pub(crate) struct RowSizes {
@@ -9,10 +12,18 @@ pub(crate) struct RowSizes {
 }
 
 impl RowSizes {
-    pub(crate) fn new(machine: &Machine, a: MatRef<'_, f64>, r: &[f64], c: &[f64]) -> Self {
+    pub(crate) fn new(machine: &Machine, a: Share<'_>, r: &[f64], c: &[f64]) -> Result<Self, CommError> {
+        let own = Self::of_local(machine, a.local, &a.rows.select(r), &a.columns.select(c));
+        let [mut largest, mut sums] = [own.largest, own.sums].map(|local| a.rows.expand(&local, 1));
+        a.grid.all().all_reduce(&mut largest, |x, y| f64::from_size(x.size().max(y.size())))?;
+        a.grid.all().all_reduce(&mut sums, |x, y| x + y)?;
+        Ok(Self { largest, sums })
+    }
+
+    fn of_local(machine: &Machine, a: MatRef<'_, f64>, r: &[f64], c: &[f64]) -> Self {
         let (n, cpu) = (a.rows(), machine.cpu);
         let (mut largest, mut sums) = (vec![0.0; n], vec![0.0; n]);
-        let height = n.div_ceil(machine.team.size()).next_multiple_of(256);
+        let height = n.div_ceil(machine.team.size()).max(1).next_multiple_of(256);
         let tasks = (0..).step_by(height).zip(largest.chunks_mut(height).zip(sums.chunks_mut(height)));
         machine.team.for_each(tasks, |(top, (largest, sums))| {
             let (a, r) = (a.part(top..top + sums.len(), ..), &r[top..top + sums.len()]);

@@ -3,11 +3,13 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use halfstep_kernels::{Cpu, Isa, Machine, MatRef, Matrix, Order, Precision, memory, vector};
+use halfstep_comm::Grid;
+use halfstep_kernels::{Cpu, Isa, Machine, Matrix, Order, Precision, memory, vector};
 
 use crate::batches::Batches;
 use crate::equilibrate::Equilibration;
 use crate::job::{Job, Proven};
+use crate::layout::{Cyclic, Share};
 use crate::system::System;
 use crate::warnings::warnings;
 use crate::{Error, Method, Observer, ROUNDOFF, Report, Settings, Solution};
@@ -35,6 +37,11 @@ impl Solver {
     #[doc(hidden)]
     pub fn on_device(settings: Settings, machine: Machine) -> Self {
         Self { settings, device: Some(machine), ..Self::default() }
+    }
+
+    #[doc(hidden)]
+    pub fn grid(self, grid: Option<(usize, usize)>) -> Self {
+        Self { settings: Settings { grid, ..self.settings }, ..self }
     }
 
     #[doc(hidden)]
@@ -105,8 +112,7 @@ impl Solver {
         a: Matrix<'a>,
         observer: &dyn Observer,
     ) -> Result<Factorization<'a>, Error> {
-        let nothing =
-            Matrix::new(Vec::new(), a.rows(), 0, Order::ColumnMajor).expect("no columns, no values");
+        let nothing = Matrix::without_columns(a.rows());
         Ok(self.factor_and_solve(a, &nothing, observer)?.0)
     }
 
@@ -117,10 +123,26 @@ impl Solver {
         b: &Matrix<'_>,
         observer: &dyn Observer,
     ) -> Result<(Factorization<'a>, Solution), Error> {
+        if a.rows() != a.columns() || a.rows() == 0 {
+            return Err(Error::NotSquare { rows: a.rows(), columns: a.columns() });
+        }
+        check_rows(a.rows(), b)?;
+        self.factor_and_solve_on(Grid::ALONE, a, b, observer)
+    }
+
+    /// As [`factor_and_solve`](Self::factor_and_solve), called by every rank of `grid` with its own share of A and
+    /// the whole of B. Each gets the whole of X, or the same error.
+    #[doc(hidden)]
+    pub fn factor_and_solve_on<'a>(
+        &self,
+        grid: Grid<'_>,
+        share: Matrix<'a>,
+        b: &Matrix<'_>,
+        observer: &dyn Observer,
+    ) -> Result<(Factorization<'a>, Solution), Error> {
         let start = Instant::now();
-        check_shapes(&a, b)?;
-        let prepared = Prepared::new(self, a)?;
-        let (solution, proven) = prepared.solve(b, None, observer, start)?;
+        let prepared = Prepared::new(self, grid, b.rows(), share)?;
+        let (solution, proven) = prepared.solve(grid, b, None, observer, start)?;
         Ok((
             Factorization { prepared, proven: Mutex::new(proven), report: solution.report.clone() },
             solution,
@@ -150,12 +172,23 @@ impl Factorization<'_> {
 
     /// [`solve`](Self::solve), with progress and cancellation.
     pub fn solve_observed(&self, b: &Matrix<'_>, observer: &dyn Observer) -> Result<Solution, Error> {
+        self.solve_on(Grid::ALONE, b, observer)
+    }
+
+    /// [`solve_observed`](Self::solve_observed), called by every rank of the grid that made the factors.
+    #[doc(hidden)]
+    pub fn solve_on(
+        &self,
+        grid: Grid<'_>,
+        b: &Matrix<'_>,
+        observer: &dyn Observer,
+    ) -> Result<Solution, Error> {
         let start = Instant::now();
-        check_shapes(&self.prepared.a, b)?;
+        check_rows(self.report.n, b)?;
         // The lock is never held during a solve, so calls from many threads run side by side.
         let kept = || self.proven.lock().unwrap_or_else(PoisonError::into_inner);
         let before = Arc::clone(&kept());
-        let (solution, after) = self.prepared.solve(b, Some(Arc::clone(&before)), observer, start)?;
+        let (solution, after) = self.prepared.solve(grid, b, Some(Arc::clone(&before)), observer, start)?;
         if !Arc::ptr_eq(&before, &after) {
             *kept() = after;
         }
@@ -182,15 +215,16 @@ struct Prepared<'a> {
 }
 
 impl<'a> Prepared<'a> {
-    fn new(options: &Solver, a: Matrix<'a>) -> Result<Self, Error> {
-        let machine = sized(options.machine()?, a.rows(), 0);
-        let equilibration = Equilibration::new(&machine, MatRef::from(&a))?;
+    fn new(options: &Solver, grid: Grid<'_>, n: usize, a: Matrix<'a>) -> Result<Self, Error> {
+        let machine = sized(options.machine()?, n, 0);
+        let equilibration = Equilibration::new(&machine, placed(&a, grid, n, &options.settings))?;
         tracing::debug!("equilibrated the matrix");
         Ok(Self { options: options.clone(), a, equilibration })
     }
 
     fn solve(
         &self,
+        grid: Grid<'_>,
         b: &Matrix<'_>,
         existing: Option<Arc<Proven>>,
         observer: &dyn Observer,
@@ -207,7 +241,8 @@ impl<'a> Prepared<'a> {
         }
 
         let mut x = memory::zeros(n, count)?;
-        let system = System::new(&machine, MatRef::from(&self.a), &self.equilibration);
+        let system =
+            System::new(&machine, placed(&self.a, grid, n, &self.options.settings), &self.equilibration);
         let batches = Batches { system: &system, observer, b: b.into(), x: &mut x };
         let mut job = Job { options: &self.options.settings, batches, attempts: Vec::new() };
         let (proven, tally) = job.run(existing)?;
@@ -238,14 +273,14 @@ fn sized(machine: Machine, n: usize, right_hand_sides: usize) -> Machine {
     machine.parallel_if(flops >= SERIAL_FLOPS)
 }
 
-fn check_shapes(a: &Matrix<'_>, b: &Matrix<'_>) -> Result<(), Error> {
-    if a.rows() != a.columns() || a.rows() == 0 {
-        return Err(Error::NotSquare { rows: a.rows(), columns: a.columns() });
-    }
-    if b.rows() != a.rows() {
-        return Err(Error::RightHandSide { n: a.rows(), rows: b.rows(), columns: b.columns() });
-    }
-    Ok(())
+fn placed<'a>(a: &'a Matrix<'_>, grid: Grid<'a>, n: usize, settings: &Settings) -> Share<'a> {
+    let [rows, columns] = Cyclic::on(grid, n, settings.block_for(n));
+    assert_eq!((a.rows(), a.columns()), (rows.local_len(), columns.local_len()), "not this rank's share");
+    Share { grid, rows, columns, local: a.into() }
+}
+
+fn check_rows(n: usize, b: &Matrix<'_>) -> Result<(), Error> {
+    if b.rows() == n { Ok(()) } else { Err(Error::RightHandSide { n, rows: b.rows(), columns: b.columns() }) }
 }
 
 fn check_finite(cpu: Cpu, b: &Matrix<'_>) -> Result<(), Error> {

@@ -3,9 +3,11 @@
 //! Everything between reading b and writing x happens here, where all numbers are of order one. Â is never
 //! stored in `f64`: A stays where the caller has it.
 
+use halfstep_comm::CommError;
 use halfstep_kernels::{Machine, MatMut, MatRef, Order, Scalar, copy, subtract_product, vector};
 
 use crate::equilibrate::{Equilibration, Scaling};
+use crate::layout::Share;
 
 /// How far a solution is from exact. Infinite if anything in it is not finite.
 #[derive(Clone, Copy, Debug)]
@@ -26,8 +28,10 @@ impl Errors {
 
 pub(crate) struct System<'a> {
     pub(crate) machine: &'a Machine,
-    a: MatRef<'a, f64>,
+    pub(crate) a: Share<'a>,
     scaling: &'a Scaling,
+    /// R and C for this rank's rows and columns.
+    local_scales: [Vec<f64>; 2],
     norm: f64,
     /// These turn r̂ into r, r̂ into r with each row brought to the sum ‖A‖∞, and y into ‖A‖∞·x. All three carry
     /// one more power of two, which keeps them in range and cancels in a ratio.
@@ -37,7 +41,7 @@ pub(crate) struct System<'a> {
 }
 
 impl<'a> System<'a> {
-    pub(crate) fn new(machine: &'a Machine, a: MatRef<'a, f64>, found: &'a Equilibration) -> Self {
+    pub(crate) fn new(machine: &'a Machine, a: Share<'a>, found: &'a Equilibration) -> Self {
         let Equilibration { scaling, norm, row_sums } = found;
         let (lowest, _) = scaling.rows.range();
         let residual_weights: Vec<f64> =
@@ -48,11 +52,21 @@ impl<'a> System<'a> {
             row_sums.iter().map(|&sum| if sum > 0.0 { given_norm / sum } else { 0.0 }).collect();
         // The cap can only make an error look larger.
         let solution_weights = scaling.columns.factors.iter().map(|c| (given_norm * c).min(1e280)).collect();
-        Self { machine, a, scaling, norm: *norm, residual_weights, row_weights, solution_weights }
+        let local_scales = [a.rows.select(&scaling.rows.factors), a.columns.select(&scaling.columns.factors)];
+        Self {
+            machine,
+            a,
+            scaling,
+            local_scales,
+            norm: *norm,
+            residual_weights,
+            row_weights,
+            solution_weights,
+        }
     }
 
     pub(crate) fn n(&self) -> usize {
-        self.a.rows()
+        self.a.rows.n()
     }
 
     /// ‖Â‖∞.
@@ -119,22 +133,42 @@ impl<'a> System<'a> {
     }
 
     /// `out` ← `out` − Â·`y`, for column-major vectors.
-    pub(crate) fn subtract_product(&self, y: MatRef<'_, f64>, mut out: MatMut<'_, f64>) {
-        let Scaling { rows, columns, .. } = self.scaling;
+    pub(crate) fn subtract_product(&self, y: &[f64], out: &mut [f64]) -> Result<(), CommError> {
+        let (Share { grid, rows, columns, .. }, count) = (self.a, y.len() / self.n());
+        let locally = |y: &[f64], out: &mut [f64]| {
+            let y = MatRef::new(y, columns.local_len(), count, Order::ColumnMajor);
+            self.subtract_local_product(y, MatMut::new(out, rows.local_len(), count, Order::ColumnMajor));
+        };
+        if grid.all().size() == 1 {
+            locally(y, out);
+            return Ok(());
+        }
+        let mut own = vec![0.0; rows.local_len() * count];
+        if rows.local_len() > 0 && columns.local_len() > 0 {
+            locally(&columns.select(y), &mut own);
+        }
+        let mut all = rows.expand(&own, count);
+        grid.all()
+            .all_reduce(&mut all, |x, y| x + y)
+            .map(|()| vector::add_multiple(self.machine.cpu, out, 1.0, &all))
+    }
+
+    fn subtract_local_product(&self, y: MatRef<'_, f64>, mut out: MatMut<'_, f64>) {
+        let [rows, columns] = &self.local_scales;
         if !self.scaling.is_moderate() {
             return self.subtract_product_by_tiles(y, out);
         }
         let team = &self.machine.team;
         let mut scaled = vec![0.0; y.rows() * y.columns()];
-        let vectors = scaled.chunks_mut(self.n()).zip(y.lines()).zip(out.reborrow().column_chunks(1));
+        let vectors = scaled.chunks_mut(y.rows()).zip(y.lines()).zip(out.reborrow().column_chunks(1));
         team.for_each(vectors, |((scaled, y), (_, mut out))| {
-            scaled.iter_mut().zip(y).zip(&columns.factors).for_each(|((scaled, y), c)| *scaled = y * c);
-            out.line(0).iter_mut().zip(&rows.factors).for_each(|(out, r)| *out /= r);
+            scaled.iter_mut().zip(y).zip(columns).for_each(|((scaled, y), c)| *scaled = y * c);
+            out.line(0).iter_mut().zip(rows).for_each(|(out, r)| *out /= r);
         });
         let scaled = MatRef::new(&scaled, y.rows(), y.columns(), Order::ColumnMajor);
-        subtract_product(self.machine, self.a, scaled, out.reborrow());
+        subtract_product(self.machine, self.a.local, scaled, out.reborrow());
         team.for_each(out.column_chunks(1), |(_, mut out)| {
-            out.line(0).iter_mut().zip(&rows.factors).for_each(|(out, r)| *out *= r);
+            out.line(0).iter_mut().zip(rows).for_each(|(out, r)| *out *= r);
         });
     }
 
@@ -144,24 +178,24 @@ impl<'a> System<'a> {
         let serial = self.machine.serial();
         self.machine.team.for_each(out.row_chunks(SIDE), |(rows, mut out)| {
             let mut values = vec![0.0; SIDE * SIDE];
-            for left in (0..self.n()).step_by(SIDE) {
-                let columns = left..self.n().min(left + SIDE);
-                let mut tile = MatMut::new(&mut values, rows.len(), columns.len(), self.a.order());
+            for left in (0..y.rows()).step_by(SIDE) {
+                let columns = left..y.rows().min(left + SIDE);
+                let mut tile = MatMut::new(&mut values, rows.len(), columns.len(), self.a.local.order());
                 self.scale_into(rows.start, left, tile.reborrow());
                 subtract_product(&serial, tile.view(), y.part(columns, ..), out.reborrow());
             }
         });
     }
 
-    /// Fills `target` with the part of Â that starts at (`top`, `left`).
+    /// Fills `target` with the part of Â that starts at the local (`top`, `left`).
     pub(crate) fn load<T: Scalar>(&self, top: usize, left: usize, target: MatMut<'_, T>) {
         const BAND: usize = 16;
-        if target.order() == self.a.order() {
+        if target.order() == self.a.local.order() {
             return self.scale_into(top, left, target);
         }
         let mut values = vec![T::ZERO; target.rows() * BAND];
         for (columns, target) in target.column_chunks(BAND) {
-            let mut band = MatMut::new(&mut values, target.rows(), columns.len(), self.a.order());
+            let mut band = MatMut::new(&mut values, target.rows(), columns.len(), self.a.local.order());
             self.scale_into(top, left + columns.start, band.reborrow());
             copy(self.machine.cpu, band.view(), target);
         }
@@ -170,8 +204,8 @@ impl<'a> System<'a> {
     /// [`Self::load`] for a target in the order of A.
     fn scale_into<T: Scalar>(&self, top: usize, left: usize, mut target: MatMut<'_, T>) {
         let (rows, columns) = (top..top + target.rows(), left..left + target.columns());
-        let a = self.a.part(rows.clone(), columns.clone());
-        let (r, c) = (&self.scaling.rows.factors[rows], &self.scaling.columns.factors[columns]);
+        let a = self.a.local.part(rows.clone(), columns.clone());
+        let (r, c) = (&self.local_scales[0][rows], &self.local_scales[1][columns]);
         self.machine.cpu.vectorized(
             #[inline(always)]
             || {

@@ -37,14 +37,17 @@ convert!(i32, I32);
 convert!(i64, I64);
 
 impl Integers<'_> {
-    pub(crate) fn len(self) -> usize {
+    #[doc(hidden)]
+    #[allow(clippy::len_without_is_empty)]
+    pub fn len(self) -> usize {
         match self {
             Self::I32(values) => values.len(),
             Self::I64(values) => values.len(),
         }
     }
 
-    pub(crate) fn get(self, position: usize) -> i64 {
+    #[doc(hidden)]
+    pub fn get(self, position: usize) -> i64 {
         match self {
             Self::I32(values) => values[position].into(),
             Self::I64(values) => values[position],

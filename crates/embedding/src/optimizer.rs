@@ -32,6 +32,8 @@ pub struct Optimizer {
     pub(crate) seed: u64,
     #[serde(skip)]
     prefetch: Option<u8>,
+    #[serde(skip)]
+    pub(crate) shard: Option<(u32, u32)>,
 }
 
 impl Optimizer {
@@ -39,7 +41,19 @@ impl Optimizer {
     pub fn new(rule: Rule) -> Self {
         let (decay, rounding, duplicates) = Default::default();
         let (lr, eps, betas, weight_decay) = (0.01, 1e-8, (0.9, 0.999), 0.0);
-        Self { rule, lr, eps, betas, weight_decay, decay, rounding, duplicates, seed: 0, prefetch: None }
+        Self {
+            rule,
+            lr,
+            eps,
+            betas,
+            weight_decay,
+            decay,
+            rounding,
+            duplicates,
+            seed: 0,
+            prefetch: None,
+            shard: None,
+        }
     }
 
     /// The learning rate, 0.01 by default. A positive one descends.
@@ -81,6 +95,12 @@ impl Optimizer {
     /// size of a row.
     pub fn prefetch(self, distance: impl Into<Option<u8>>) -> Self {
         Self { prefetch: distance.into(), ..self }
+    }
+
+    /// For one of `count` shards of a table.
+    #[doc(hidden)]
+    pub fn of_shard(self, shard: usize, count: usize) -> Self {
+        Self { shard: Some((shard as u32, count as u32)), ..self }
     }
 
     /// The rule.

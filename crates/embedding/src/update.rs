@@ -66,7 +66,8 @@ pub fn update(
             gradient: gradient.part(.., columns),
             step: optimizer.step(step),
             duplicates: optimizer.duplicates,
-            key: RandomKey::new(optimizer.seed, step, index as u64),
+            key: RandomKey::new(optimizer.seed, step, index as u64)
+                .of_shard(optimizer.shard.unwrap_or((0, 1))),
             is_whole: pieces == 1,
         };
         share::cut(table.reborrow(), entries, pieces).map(move |piece| (task, piece))

@@ -66,6 +66,7 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Solver(error) => error.kind(),
+            Self::Communication(CommError::Shape { .. }) => ErrorKind::BadInput,
             Self::Embedding(halfstep_embedding::Error::Gradient { .. }) => ErrorKind::Untrustworthy,
             Self::Busy { .. }
             | Self::Lock { .. }

@@ -54,6 +54,9 @@ pub enum ReadErrorKind {
     /// The caller's `watch` ended the read.
     #[error("reading was interrupted")]
     Interrupted,
+    /// The file no longer has the shape that it had a moment ago.
+    #[error("the file changed while it was being read")]
+    Changed,
     /// The file holds complex numbers.
     #[error("the values are complex, and complex systems are not supported yet")]
     Complex,

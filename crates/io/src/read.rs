@@ -3,6 +3,8 @@
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use halfstep_kernels::Part;
+
 use crate::draft::{Draft, Wanted};
 use crate::error::{Fault, ReadError, ReadErrorKind};
 use crate::lines::{Lines, is_comment};
@@ -71,6 +73,19 @@ pub fn read_tensor(path: &Path) -> Result<(MatrixFile, Vec<usize>), ReadError> {
 pub fn read_shape(path: &Path) -> Result<(usize, usize), ReadError> {
     let draft = read_by_content(path, &mut |_, _| ControlFlow::Continue(()), Wanted::Shape);
     draft.map(|draft| (draft.rows, draft.columns)).map_err(|fault| fault.in_file(path))
+}
+
+/// A `part` of a matrix that has this `shape`. Of a plain `.npy` file nothing else is read.
+pub fn read_part(path: &Path, shape: (usize, usize), part: &Part) -> Result<MatrixFile, ReadError> {
+    if let Some(matrix) = npy::read_part(path, shape, part).map_err(|fault| fault.in_file(path))? {
+        return Ok(MatrixFile { matrix, notes: Vec::new() });
+    }
+    let MatrixFile { matrix, notes } = read_matrix(path)?;
+    let own = match (matrix.rows(), matrix.columns()) == shape {
+        true => part.of((&matrix).into()).map_err(Fault::from),
+        false => Err(ReadErrorKind::Changed.into()),
+    };
+    Ok(MatrixFile { matrix: own.map_err(|fault| fault.in_file(path))?, notes })
 }
 
 fn read(path: &Path, watch: Watch<'_>, wanted: Wanted) -> Result<(MatrixFile, Vec<usize>), ReadError> {

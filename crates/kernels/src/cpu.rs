@@ -132,6 +132,11 @@ impl Cpu {
         }
     }
 
+    /// The fastest 16-bit floating-point format. Intel's `vdpbf16ps` does no more than its FMA.
+    pub fn fastest_half(self) -> crate::Precision {
+        if self.dot_bf16 && hardware().is_amd { crate::Precision::Bf16 } else { crate::Precision::F16 }
+    }
+
     /// Whether `vpdpwssd` may be used.
     pub(crate) fn has_dot_i16(self) -> bool {
         self.dot_i16
@@ -186,6 +191,7 @@ struct Hardware {
     /// Whether a `vpmaddwd` and its `vpaddd` can issue at about the rate of one FMA.
     fast_integers: bool,
     deep_first_level: bool,
+    is_amd: bool,
     l2_bytes: Option<usize>,
 }
 
@@ -219,6 +225,7 @@ fn detect() -> Hardware {
     Hardware {
         features: features.into_iter().flatten().collect(),
         fast_integers,
+        is_amd: &vendor == b"Auth",
         // Zen5 and later.
         deep_first_level: &vendor == b"Auth" && family >= 0x1a,
         l2_bytes: (l2_kilobytes > 0).then_some(l2_kilobytes as usize * 1024),

@@ -46,6 +46,12 @@ impl<'a> Matrix<'a> {
         Self { rows: values.len(), columns: 1, order: Order::ColumnMajor, values }
     }
 
+    /// No right-hand sides, for a system with so many `rows`.
+    #[doc(hidden)]
+    pub fn without_columns(rows: usize) -> Self {
+        Self { values: Cow::Borrowed(&[]), rows, columns: 0, order: Order::ColumnMajor }
+    }
+
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.rows

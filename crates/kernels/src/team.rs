@@ -104,8 +104,7 @@ impl Team {
         if self.size() == 1 || items.size_hint().1.is_some_and(|most| most <= 1) {
             return items.for_each(work);
         }
-        let items = Mutex::new(items);
-        self.share(&|| next(&items).map(&work).is_some(), || ());
+        self.alongside(items, work, |_| ());
     }
 
     /// As [`for_each`](Self::for_each), on at most one member for each of `scratch`, which that member may use.
@@ -132,10 +131,17 @@ impl Team {
         results.into_iter().flatten().collect()
     }
 
-    /// Runs `urgent` on the calling thread while the others start on `bulk`. A team of one runs `urgent` first.
-    pub fn overlap<R>(&self, urgent: impl FnOnce() -> R, bulk: impl FnOnce() + Send) -> R {
-        let bulk = Mutex::new(std::iter::once(bulk));
-        self.share(&|| next(&bulk).map(|bulk| bulk()).is_some(), urgent)
+    /// As [`for_each`](Self::for_each), but the calling thread first runs `own`. That gets a function which works on
+    /// one item, and returns false if none is left.
+    pub fn alongside<I, R>(
+        &self,
+        items: impl IntoIterator<Item = I, IntoIter: Send>,
+        work: impl Fn(I) + Sync,
+        own: impl FnOnce(&dyn Fn() -> bool) -> R,
+    ) -> R {
+        let items = Mutex::new(items.into_iter().fuse());
+        let piece = || next(&items).map(&work).is_some();
+        self.share(&piece, || own(&piece))
     }
 
     fn share<R>(&self, piece: Piece<'_>, own: impl FnOnce() -> R) -> R {
@@ -205,9 +211,10 @@ mod tests {
             for _ in 0..4 {
                 scope.spawn(|| {
                     for _ in 0..200 {
-                        let mut bulk = Vec::new();
-                        let urgent = team.overlap(|| sum_below(9), || bulk = team.map(0..5, sum_below));
-                        assert_eq!((urgent, bulk), (36, vec![0, 0, 1, 3, 6]));
+                        let bulk = AtomicU64::new(0);
+                        let add = |end| assert!(bulk.fetch_add(sum_below(end), Ordering::Relaxed) <= 10);
+                        let urgent = team.alongside(0..5, add, |_| sum_below(9));
+                        assert_eq!((urgent, bulk.into_inner()), (36, 10));
                     }
                 });
             }

@@ -54,3 +54,9 @@ impl Error {
         Self::Data { path: path.to_owned(), line: line.into(), reason: reason.to_string() }
     }
 }
+
+impl From<halfstep_comm::CommError> for Error {
+    fn from(error: halfstep_comm::CommError) -> Self {
+        halfstep_graph::Error::from(error).into()
+    }
+}

@@ -73,7 +73,7 @@ impl Model {
     }
 
     pub(crate) fn network(&self) -> Network {
-        Network { recipe: self.details.recipe, sizes: self.details.encoder.sizes() }
+        Network { recipe: self.details.recipe, sizes: self.details.encoder.sizes(), replicas: 1 }
     }
 }
 

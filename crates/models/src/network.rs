@@ -26,15 +26,26 @@ const DENSE: (f64, f64) = (0.04, 0.5);
 pub(crate) struct Network {
     pub(crate) recipe: Recipe,
     pub(crate) sizes: Sizes,
+    /// Each takes its slice of every batch, and holds its shard of the table.
+    pub(crate) replicas: usize,
 }
 
 impl Network {
+    /// The rows of a batch that one replica takes.
+    pub(crate) fn slice(&self) -> usize {
+        self.recipe.batch.div_ceil(self.replicas)
+    }
+
     /// Adds the program `predict` and, if the graph is `for_training`, the program `train`.
     pub(crate) fn build(&self, graph: &mut Graph, for_training: bool) -> Result<(), Error> {
-        let (Recipe { arch, table, dim, batch, lr, l2, seed }, Sizes { table_rows, slots, is_sparse, .. }) =
+        let (Recipe { arch, table, dim, lr, l2, seed, .. }, Sizes { table_rows, slots, is_sparse, .. }) =
             (self.recipe, self.sizes);
+        let (batch, is_shared) = (self.slice(), self.replicas > 1);
         let mut model = Builder { graph, network: *self, for_training, dense: Vec::new() };
         let table = model.graph.variable("table", table, &[table_rows, dim], model.random(FIRST_BOUND))?;
+        if is_shared {
+            model.graph.shard(table)?;
+        }
         let indices = model.graph.input("indices", DType::I32, &[batch, slots])?;
         let values =
             is_sparse.then(|| model.graph.input("values", DType::F32, &[batch, slots])).transpose()?;
@@ -70,17 +81,28 @@ impl Network {
         let pace = graph.input("pace", DType::F32, &[])?;
         let (of_table, of_dense) = (graph.multiply(pace, lr)?, graph.multiply(pace, lr * DENSE.0)?);
         let gradients = graph.gradients(objective, &[&[table], &dense[..]].concat())?;
+        let of_all = |graph: &mut Graph, own| if is_shared { graph.all_reduce(own) } else { Ok(own) };
+        let loss = of_all(graph, loss)?;
         let mut step = graph.read("loss", loss)?.and(graph.descend(
             table,
             gradients[0],
             &Optimizer::new(Rule::RowwiseAdagrad, of_table).eps(CAUTION).seed(seed),
         )?);
         for (&variable, &gradient) in dense.iter().zip(&gradients[1..]) {
+            let gradient = of_all(graph, gradient)?;
             step = step.and(graph.descend(
                 variable,
                 gradient,
                 &Optimizer::new(Rule::Adam, of_dense).weight_decay(Decay::Decoupled, DENSE.1),
             )?);
+        }
+        let uses_numbers = self.uses_numbers().then_some("numbers");
+        for name in ["indices", "labels", "mask", "shares", "scores"]
+            .into_iter()
+            .chain(is_sparse.then_some("values"))
+            .chain(uses_numbers)
+        {
+            graph.per_replica(name)?;
         }
         graph.program("train", step)
     }
@@ -109,7 +131,7 @@ impl Network {
 
     /// The probability of each of the batch's rows, kept above 0 and below 1.
     pub(crate) fn predict(&self, engine: &mut Engine<'_>, batch: &Batch) -> Result<Vec<f32>, crate::Error> {
-        let mut scores = vec![0f32; self.recipe.batch];
+        let mut scores = vec![0f32; batch.labels.len()];
         engine.run(
             "predict",
             &mut self.features(batch).chain([Binding::output("scores", &mut scores)]).collect::<Vec<_>>(),
@@ -118,10 +140,13 @@ impl Network {
         scores[..batch.rows].iter().map(kept).collect::<Option<_>>().ok_or(crate::Error::NoScore)
     }
 
+    fn uses_numbers(&self) -> bool {
+        self.sizes.numbers > 0 && self.recipe.arch != Architecture::Fm
+    }
+
     fn features<'a>(&self, batch: &'a Batch) -> impl Iterator<Item = Binding<'a>> {
         let values = self.sizes.is_sparse.then(|| Binding::input("values", &batch.values));
-        let numbers = (self.sizes.numbers > 0 && self.recipe.arch != Architecture::Fm)
-            .then(|| Binding::input("numbers", &batch.numbers));
+        let numbers = self.uses_numbers().then(|| Binding::input("numbers", &batch.numbers));
         [Some(Binding::input("indices", &batch.indices)), values, numbers].into_iter().flatten()
     }
 }
@@ -142,7 +167,7 @@ impl Builder<'_> {
     /// The sum over all pairs is half of what the square of the sum has beyond the sum of the squares.
     fn factorization_machine(&mut self, vectors: Tensor, squares: Tensor) -> Result<Tensor, Error> {
         let (linear, sum) = self.linear(vectors)?;
-        let Recipe { batch, dim, .. } = self.network.recipe;
+        let (batch, dim) = self.batch_and_dim();
         let (of_sum, of_each) =
             (self.graph.square(sum)?, self.graph.reshape(squares, &[batch, self.network.sizes.slots * dim])?);
         let (of_sum, of_each) = (self.graph.sum(of_sum, 1)?, self.graph.sum(of_each, 1)?);
@@ -160,8 +185,8 @@ impl Builder<'_> {
     }
 
     fn dlrm(&mut self, vectors: Tensor) -> Result<Tensor, Error> {
-        let (Recipe { batch, dim, .. }, (linear, sum), grouped) =
-            (self.network.recipe, self.linear(vectors)?, self.grouped(vectors)?);
+        let ((batch, dim), (linear, sum), grouped) =
+            (self.batch_and_dim(), self.linear(vectors)?, self.grouped(vectors)?);
         // Without numbers, the sum of the embeddings stands in for them.
         let numbers = self.numbers()?.unwrap_or(sum);
         let bottom = self.layer("bottom", &[numbers], dim)?;
@@ -212,7 +237,7 @@ impl Builder<'_> {
     }
 
     fn grouped(&mut self, vectors: Tensor) -> Result<Tensor, Error> {
-        let (Recipe { batch, dim, .. }, slots) = (self.network.recipe, self.network.sizes.slots);
+        let ((batch, dim), slots) = (self.batch_and_dim(), self.network.sizes.slots);
         let (size, mut whole) = (slots.div_ceil(MOST_VECTORS), vectors);
         if !slots.is_multiple_of(size) {
             let zeros = self.graph.constant(DType::F32, &[batch, size - slots % size, dim], Init::ZEROS)?;
@@ -223,8 +248,12 @@ impl Builder<'_> {
     }
 
     fn numbers(&mut self) -> Result<Option<Tensor>, Error> {
-        let shape = [self.network.recipe.batch, self.network.sizes.numbers];
+        let shape = [self.network.slice(), self.network.sizes.numbers];
         (shape[1] > 0).then(|| self.graph.input("numbers", DType::F32, &shape)).transpose()
+    }
+
+    fn batch_and_dim(&self) -> (usize, usize) {
+        (self.network.slice(), self.network.recipe.dim)
     }
 
     fn parameter(&mut self, name: &str, shape: &[usize], init: Init) -> Result<Tensor, Error> {

@@ -79,6 +79,10 @@ class Graph:
         for name in names:
             self._graph.per_replica(name)
 
+    def shard(self, table: Tensor) -> None:
+        """Deal a table's rows out to the replicas, which then train it as one. Call it before `descend`."""
+        self._graph.shard(table._handle)
+
     def replicas(self, dtype: DTypeLike = "f32") -> Tensor:
         """The number of replicas, as a scalar."""
         return self._apply("replicas").astype(dtype)

@@ -1,15 +1,20 @@
 //! The commands and their flags. The doc comments are the help text.
 
 mod clicks;
+mod hpl;
 
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use halfstep::io::MatrixOutput;
 use halfstep::{Isa, Precision};
 use tracing::level_filters::LevelFilter;
 
 pub(crate) use self::clicks::{Predict, Train};
+pub(crate) use self::hpl::{Hpl, ScheduleName};
+use crate::failure::Failure;
+use crate::launch::Job;
 
 const EXIT_CODES: &str = "Exit codes:
   0  a verified result
@@ -32,6 +37,9 @@ pub(crate) enum Command {
     /// Solve A·X = B to fp64 accuracy
     #[command(after_help = "Example:\n  halfstep solve a.mtx b.csv -o x.npy")]
     Solve(Solve),
+    /// Run the HPL-MxP benchmark, on one machine or under mpirun
+    #[command(after_help = "Examples:\n  halfstep hpl -n 16384\n  mpirun -n 4 halfstep hpl --dat HPL.dat")]
+    Hpl(Hpl),
     /// Train a click model on a file of labelled rows
     #[command(after_help = "Example:\n  halfstep train clicks.csv -o clicks.model --report clicks.html")]
     Train(Box<Train>),
@@ -74,6 +82,23 @@ pub(crate) struct Common {
     pub(crate) trace: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) runtime: Runtime,
+    #[arg(skip)]
+    pub(crate) job: Job,
+}
+
+impl Common {
+    /// The replicas of all ranks.
+    pub(crate) fn replicas(&self) -> usize {
+        self.runtime.replicas.unwrap_or(self.job.size())
+    }
+
+    /// Checks the place for a file, unless another rank will write it.
+    pub(crate) fn output(&self, path: Option<&PathBuf>) -> Result<Option<MatrixOutput>, Failure> {
+        path.filter(|_| self.job.ranks.is_first())
+            .map(MatrixOutput::check)
+            .transpose()
+            .map_err(Failure::bad_input)
+    }
 }
 
 #[derive(Args)]
@@ -82,9 +107,9 @@ pub(crate) struct Runtime {
     /// Where to run
     #[arg(long, global = true, default_value = "cpu")]
     pub(crate) device: DeviceName,
-    /// Copies of the program that run side by side, on the model device
-    #[arg(long, global = true, default_value_t = 1, value_name = "N")]
-    pub(crate) replicas: usize,
+    /// Copies of the program that run side by side: threads of the model device, or MPI ranks [default: the ranks]
+    #[arg(long, global = true, value_name = "N")]
+    pub(crate) replicas: Option<usize>,
     /// Take the first set of cores, one for each thread, that no other exclusive run holds
     #[arg(long, global = true)]
     pub(crate) exclusive: bool,
@@ -187,6 +212,30 @@ pub(crate) struct Factors {
     /// Columns in a block of the factorisation [default: by the size of A]
     #[arg(long, value_name = "NB")]
     pub(crate) block: Option<usize>,
+    /// The grid of ranks or replicas that share A [default: the nearest to a square]
+    #[arg(long, value_name = "PxQ")]
+    pub(crate) grid: Option<Shape>,
+}
+
+/// The rows and columns of a grid.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Shape(pub(crate) (usize, usize));
+
+impl FromStr for Shape {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let count = |text: &str| text.parse::<u16>().ok().filter(|&count| count > 0).map(usize::from);
+        let shape =
+            text.split_once(['x', 'X', '×']).and_then(|(rows, columns)| count(rows).zip(count(columns)));
+        shape.map(Self).ok_or("it must be PxQ, such as 2x4")
+    }
+}
+
+impl std::fmt::Display for Shape {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}x{}", self.0.0, self.0.1)
+    }
 }
 
 #[derive(Clone)]

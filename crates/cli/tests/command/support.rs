@@ -29,15 +29,20 @@ pub fn folder() -> TempDir {
     folder
 }
 
+pub const HALFSTEP: &str = env!("CARGO_BIN_EXE_halfstep");
+
 pub fn run_with(folder: &TempDir, line: &str, environment: &[(&str, &str)]) -> Run {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_halfstep"));
-    command
-        .args(line.split(' '))
-        .current_dir(folder)
-        .env_remove("HALFSTEP_ISA")
-        .envs(environment.iter().copied());
-    let output = command.output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
+    finish(
+        Command::new(HALFSTEP)
+            .args(line.split(' '))
+            .current_dir(folder)
+            .env_remove("HALFSTEP_ISA")
+            .envs(environment.iter().copied()),
+    )
+}
+
+pub fn finish(command: &mut Command) -> Run {
+    let (output, text) = (command.output().unwrap(), |bytes| String::from_utf8(bytes).unwrap());
     Run { code: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
 }
 

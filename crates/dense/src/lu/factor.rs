@@ -6,23 +6,26 @@
 //!                update:  A₂₂ ← A₂₂ − L₂₁·U₁₂
 //! ```
 //!
-//! The next panel is updated, factored and sent first, while the other threads do the rest of the update.
+//! The next panel is updated, factored and sent first, while the other threads do the rest of the update. Only
+//! the plain schedule leaves it for last.
 
 use std::ops::Range;
+use std::time::Instant;
 
-use halfstep_comm::Grid;
+use halfstep_comm::{Grid, Relay};
 use halfstep_kernels::memory::Buffer;
-use halfstep_kernels::{Machine, MatMut, PackedProduct, Precision, Scalar};
+use halfstep_kernels::{Machine, MatMut, PackedProduct, Scalar};
 
 use super::exchange::Exchange;
 use super::panel::{Panel, PanelFactorizer};
+use super::{Phases, Recipe, Schedule, Sums};
 use crate::layout::{BlockMatrix, Cyclic};
 use crate::observer::carry_on;
 use crate::triangular::Triangle;
 use crate::{Error, Observer, Stage};
 
-pub(super) struct Driver<'a> {
-    pub(super) precision: Precision,
+pub(super) struct Driver<'a, T> {
+    pub(super) recipe: Recipe<'a, T>,
     pub(super) grid: Grid<'a>,
     pub(super) machine: &'a Machine,
     pub(super) observer: &'a dyn Observer,
@@ -30,63 +33,119 @@ pub(super) struct Driver<'a> {
     pub(super) columns: Cyclic,
 }
 
-impl Driver<'_> {
-    /// Returns the pivots, and whether any was zero.
-    pub(super) fn run<T: Scalar>(&self, a: &mut BlockMatrix<T>) -> Result<(Vec<usize>, bool), Error> {
+impl<T: Scalar> Driver<'_, T> {
+    /// Returns the pivots, whether any was zero, and where the time went.
+    pub(super) fn run(&self, a: &mut BlockMatrix<T>) -> Result<(Vec<usize>, bool, Phases), Error> {
+        let Self { recipe, grid, machine, .. } = *self;
         let (n, block) = (a.n(), a.block());
-        let product = PackedProduct::<T>::new(self.machine.cpu, self.precision, block);
+        let product = PackedProduct::<T>::new(machine.cpu, recipe.precision, block);
         let mut factorizer =
-            PanelFactorizer::new(self.machine, self.grid.column(), self.rows, block, product)?;
+            PanelFactorizer::new(machine, grid.column(), self.rows, block, product, recipe.pivots)?;
         let (mut panel, mut next) = (factorizer.empty_panel()?, factorizer.empty_panel()?);
         let mut packed_u = Buffer::zeros(product.b_bytes(block), self.columns.local_len().div_ceil(block))?;
-        let mut pivots = Vec::with_capacity(n);
-        let mut is_singular = false;
+        factorizer.expect(0..block, &mut panel);
+        let relay = |group, bytes| match recipe.schedule {
+            Schedule::Ring(buffers) => Relay::ring(grid, group, buffers, bytes),
+            _ => Ok(Relay::direct(group)),
+        };
+        let (mut along, mut down) = (
+            relay(grid.row(), panel.parts().iter().map(|part| part.len()).sum())?,
+            relay(grid.column(), packed_u.len())?,
+        );
+        let (mut pivots, mut is_singular, mut phases) = (Vec::with_capacity(n), false, Phases::default());
 
-        if let Some((step, column)) = a.block_columns_from(0).next().filter(|_| self.columns.holds(0)) {
-            factorizer.factor(step, column, &mut panel)?;
-            panel.broadcast(self.grid.row(), self.columns.owner(0))?;
-        }
-        for step in a.blocks() {
-            if !self.columns.holds(step.start) {
-                factorizer.expect(step.clone(), &mut panel);
-                panel.broadcast(self.grid.row(), self.columns.owner(step.start))?;
+        // Factors the panel of a step where this rank has its column, and starts it on its way.
+        let mut start = |step: Range<usize>,
+                         column: Option<MatMut<'_, T>>,
+                         panel: &mut Panel<T>,
+                         along: &mut Relay<'_>,
+                         phases: &mut Phases| {
+            factorizer.expect(step.clone(), panel);
+            if let Some(mut column) = column {
+                timed(&mut phases.panels, || {
+                    let top = self.rows.local(step.start);
+                    let pieces = column
+                        .reborrow()
+                        .part(top.., ..)
+                        .row_chunks(block)
+                        .take_while(|_| recipe.lazy.is_some());
+                    machine
+                        .team
+                        .for_each(pieces, |(rows, piece)| self.reveal(top + rows.start, step.start, piece));
+                    factorizer.factor(step.clone(), column, panel)
+                })?;
             }
+            timed(&mut phases.waiting, || along.begin(self.columns.owner(step.start), &panel.parts()))
+        };
+        let first = a.block_columns_from(0).next().filter(|_| self.columns.holds(0));
+        start(0..block, first.map(|first| first.1), &mut panel, &mut along, &mut phases)?;
+
+        for (number, step) in a.blocks().enumerate() {
+            timed(&mut phases.waiting, || along.finish(&mut panel.parts()))?;
             pivots.extend_from_slice(panel.pivots());
             is_singular |= panel.is_singular();
+            if step.end == n || number == recipe.most_steps {
+                break;
+            }
 
             let mut trailing: Vec<_> = a.block_columns_from(step.end).collect();
             let packed_u = &mut packed_u[..trailing.len() * product.b_bytes(block)];
-            self.solve_row(&step, &panel, product, &mut trailing, packed_u)?;
+            timed(&mut phases.rows, || self.solve_row(&step, &panel, product, &mut trailing, packed_u))?;
+            timed(&mut phases.waiting, || {
+                down.begin(self.rows.owner(step.start), &[packed_u])
+                    .and_then(|()| down.finish(&mut [packed_u]))
+            })?;
 
             let update = Update {
+                driver: self,
+                number,
                 product,
-                machine: self.machine,
-                observer: self.observer,
                 first_row: self.rows.local(step.end),
                 packed_l: panel.packed_l(),
             };
-            let mut rest = trailing.into_iter().zip(packed_u.chunks(product.b_bytes(block)));
-            let ahead = if self.columns.holds(step.end) { rest.next() } else { None };
-            let look_ahead = || -> Result<(), Error> {
-                let Some(((step, mut column), packed_u)) = ahead else { return Ok(()) };
-                update.apply([(column.reborrow(), packed_u)]);
-                factorizer.factor(step, column, &mut next)?;
-                Ok(next.broadcast(self.grid.row(), self.grid.row().member())?)
+            let (coming, looks_ahead) =
+                (step.end..n.min(step.end + block), recipe.schedule != Schedule::Plain);
+            let mut rest =
+                trailing.into_iter().map(|(_, column)| column).zip(packed_u.chunks(product.b_bytes(block)));
+            let mut ahead = self.columns.holds(step.end).then(|| rest.next()).flatten();
+            let mut start_next = |along: &mut Relay<'_>, phases: &mut Phases| {
+                if let Some((column, u)) = &mut ahead {
+                    machine.team.for_each(update.tasks([(column.reborrow(), *u)]), |task| update.apply(task));
+                }
+                start(coming.clone(), ahead.take().map(|ahead| ahead.0), &mut next, along, phases)
             };
-            self.machine
-                .team
-                .overlap(look_ahead, || update.apply(rest.map(|((_, column), u)| (column, u))))?;
+            let (clock, before) = (Instant::now(), phases.panels + phases.waiting);
+            machine.team.alongside(
+                update.tasks(rest),
+                |task| update.apply(task),
+                |do_one| {
+                    looks_ahead.then(|| start_next(&mut along, &mut phases)).transpose()?;
+                    std::iter::from_fn(|| do_one().then_some(())).try_for_each(|()| along.poll())
+                },
+            )?;
+            (!looks_ahead).then(|| start_next(&mut along, &mut phases)).transpose()?;
+            phases.updates += clock.elapsed().as_secs_f64() - (phases.panels + phases.waiting - before);
             std::mem::swap(&mut panel, &mut next);
 
             carry_on(self.observer)?;
-            let remaining = (n - step.end) as f64 / n as f64;
-            self.observer.progress(Stage::Factoring(self.precision), 1.0 - remaining.powi(3));
+            self.observer.progress(
+                Stage::Factoring(recipe.precision),
+                1.0 - ((n - step.end) as f64 / n as f64).powi(3),
+            );
         }
-        Ok((pivots, is_singular))
+        self.observer.progress(Stage::Factoring(recipe.precision), 1.0);
+        timed(&mut phases.waiting, || along.close().and_then(|()| down.close()))?;
+        Ok((pivots, is_singular, phases))
     }
 
-    /// Exchanges the rows of the trailing columns, solves for U₁₂, and leaves it packed on every rank.
-    fn solve_row<T: Scalar>(
+    fn reveal(&self, top: usize, left: usize, block: MatMut<'_, T>) {
+        if let Some(lazy) = &self.recipe.lazy {
+            lazy.reveal(self.machine.cpu, top, left, block);
+        }
+    }
+
+    /// Exchanges the rows of the trailing columns, solves for U₁₂, and packs it.
+    fn solve_row(
         &self,
         step: &Range<usize>,
         panel: &Panel<T>,
@@ -98,50 +157,68 @@ impl Driver<'_> {
             return Ok(());
         }
         let group = self.grid.column();
-        let mut columns: Vec<_> = trailing.iter_mut().map(|(_, column)| column.reborrow()).collect();
+        let (lefts, mut columns): (Vec<_>, Vec<_>) =
+            trailing.iter_mut().map(|(range, column)| (range.start, column.reborrow())).unzip();
         let exchange = Exchange::new(self.rows, step.start, panel.pivots());
         let mut guests = exchange.gather(group, &mut columns)?;
         if self.rows.holds(step.start) {
             let (top, serial) = (self.rows.local(step.start), self.machine.serial());
             let packed = packed_u.chunks_mut(product.b_bytes(step.len()));
-            let tasks = columns.iter_mut().zip(&mut guests).zip(packed);
-            self.machine.team.for_each(tasks, |((column, guests), packed)| {
+            let tasks = columns.iter_mut().zip(&mut guests).zip(packed.zip(lefts));
+            self.machine.team.for_each(tasks, |((column, guests), (packed, left))| {
                 exchange.swap(column.reborrow(), guests);
                 let mut u = column.reborrow().part(top..top + step.len(), ..);
+                self.reveal(top, left, u.reborrow());
                 Triangle::L.solve(&serial, panel.diagonal(), u.reborrow());
                 product.pack_b(u.view(), &mut packed[..product.b_bytes(u.columns())]);
             });
         }
-        exchange.scatter(group, &guests, &mut columns)?;
-        Ok(group.broadcast(self.rows.owner(step.start), packed_u)?)
+        Ok(exchange.scatter(group, &guests, &mut columns)?)
     }
+}
+
+fn timed<R>(seconds: &mut f64, work: impl FnOnce() -> R) -> R {
+    let (clock, result) = (Instant::now(), work());
+    *seconds += clock.elapsed().as_secs_f64();
+    result
 }
 
 /// A₂₂ ← A₂₂ − L₂₁·U₁₂ for one step.
 struct Update<'a, T> {
+    driver: &'a Driver<'a, T>,
+    number: usize,
     product: PackedProduct<T>,
-    machine: &'a Machine,
-    observer: &'a dyn Observer,
     /// The local row where A₂₂ starts.
     first_row: usize,
     packed_l: &'a [u8],
 }
 
+/// Some rows of A₂₂ in one block column, and its packed part of U.
+type Task<'a, T> = (Range<usize>, MatMut<'a, T>, &'a [u8]);
+
 impl<T: Scalar> Update<'_, T> {
     /// Rows in a task: enough to pay for bringing its part of U into the core's cache.
     const ROWS: usize = 4 * PackedProduct::<T>::SPLIT;
 
-    /// Updates block columns, each given with its packed part of U.
-    fn apply<'c>(&self, columns: impl IntoIterator<Item = (MatMut<'c, T>, &'c [u8]), IntoIter: Send>) {
-        let product = self.product;
-        let tasks = columns.into_iter().flat_map(|(column, packed_u)| {
+    fn tasks<'c>(
+        &self,
+        columns: impl IntoIterator<Item = (MatMut<'c, T>, &'c [u8]), IntoIter: Send>,
+    ) -> impl Iterator<Item = Task<'c, T>> + Send {
+        columns.into_iter().flat_map(|(column, packed_u)| {
             column.part(self.first_row.., ..).row_chunks(Self::ROWS).map(move |(rows, c)| (rows, c, packed_u))
-        });
-        self.machine.team.for_each(tasks, |(rows, c, packed_u)| {
-            if !self.observer.is_cancelled() {
-                let packed_l = &self.packed_l[product.a_bytes(rows.start)..product.a_bytes(rows.end)];
-                product.subtract(packed_l, &packed_u[..product.b_bytes(c.columns())], c);
-            }
-        });
+        })
+    }
+
+    fn apply(&self, (rows, c, packed_u): Task<'_, T>) {
+        let (driver, product, cpu) = (self.driver, self.product, self.driver.machine.cpu);
+        let (l, u) = (
+            &self.packed_l[product.a_bytes(rows.start)..product.a_bytes(rows.end)],
+            &packed_u[..product.b_bytes(c.columns())],
+        );
+        match driver.recipe.lazy.filter(|lazy| lazy.sums != Sums::F32) {
+            _ if driver.observer.is_cancelled() => {}
+            Some(lazy) => lazy.subtract(cpu, self.number, product, [l, u], c),
+            None => product.subtract(l, u, c),
+        }
     }
 }

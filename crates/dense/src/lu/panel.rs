@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use bytemuck::{bytes_of, cast_slice, pod_collect_to_vec, pod_read_unaligned};
+use bytemuck::{bytes_of, cast_slice, cast_slice_mut, pod_collect_to_vec, pod_read_unaligned};
 use halfstep_comm::{CommError, Group};
 use halfstep_kernels::memory::{Buffer, MemoryError};
 use halfstep_kernels::{
@@ -48,10 +48,13 @@ impl<T: Scalar> Panel<T> {
         &self.packed_l[..self.packed_bytes]
     }
 
-    pub(super) fn broadcast(&mut self, row: Group<'_>, root: usize) -> Result<(), CommError> {
-        row.broadcast(root, &mut self.header)?;
-        row.broadcast(root, &mut self.diagonal)?;
-        row.broadcast(root, &mut self.packed_l[..self.packed_bytes])
+    /// What travels along the process row.
+    pub(super) fn parts(&mut self) -> [&mut [u8]; 3] {
+        [
+            cast_slice_mut(&mut self.header),
+            cast_slice_mut(&mut self.diagonal),
+            &mut self.packed_l[..self.packed_bytes],
+        ]
     }
 }
 
@@ -61,6 +64,7 @@ pub(super) struct PanelFactorizer<'a, T> {
     rows: Cyclic,
     block: usize,
     product: PackedProduct<T>,
+    pivots: bool,
     work: Buffer<T>,
 }
 
@@ -71,9 +75,10 @@ impl<'a, T: Scalar> PanelFactorizer<'a, T> {
         rows: Cyclic,
         block: usize,
         product: PackedProduct<T>,
+        pivots: bool,
     ) -> Result<Self, MemoryError> {
         let work = Buffer::zeros(padded::<T>(block + rows.local_len() - rows.local(block)), block)?;
-        Ok(Self { machine, group, rows, block, product, work })
+        Ok(Self { machine, group, rows, block, product, pivots, work })
     }
 
     /// Room for the panel of any step.
@@ -105,7 +110,7 @@ impl<'a, T: Scalar> PanelFactorizer<'a, T> {
         panel: &mut Panel<T>,
     ) -> Result<(), CommError> {
         self.expect(step.clone(), panel);
-        let Self { machine, group, rows, product, .. } = *self;
+        let Self { machine, group, rows, product, pivots, .. } = *self;
         let (cpu, width, task_rows) = (machine.cpu, step.len(), 2 * PackedProduct::<T>::SPLIT);
         let (above, mut below) = column.split_rows(rows.local(step.end));
         let own_diagonal = rows.holds(step.start).then(|| above.part(rows.local(step.start).., ..));
@@ -126,7 +131,8 @@ impl<'a, T: Scalar> PanelFactorizer<'a, T> {
             .team
             .for_each(work_below.row_chunks(task_rows), |(rows, to)| copy(cpu, source.part(rows, ..), to));
 
-        let mut elimination = Elimination { machine, group, rows, step, work, header: &mut panel.header };
+        let mut elimination =
+            Elimination { machine, group, rows, pivots, step, work, header: &mut panel.header };
         elimination.factor(0..width)?;
         let work = elimination.work.view();
 
@@ -155,6 +161,7 @@ struct Elimination<'a, T> {
     machine: &'a Machine,
     group: Group<'a>,
     rows: Cyclic,
+    pivots: bool,
     step: Range<usize>,
     work: MatMut<'a, T>,
     header: &'a mut [usize],
@@ -190,8 +197,10 @@ impl<T: Scalar> Elimination<'_, T> {
     /// Brings the pivot of `column` to the diagonal, and divides what is below by it.
     fn eliminate(&mut self, column: usize) -> Result<(), CommError> {
         let cpu = self.machine.cpu;
-        let best = column + vector::position_of_largest(cpu, &self.work.line(column)[column..]).unwrap_or(0);
-        self.header[column] = if self.group.size() == 1 {
+        let candidates = &self.work.line(column)[column..];
+        let best =
+            column + self.pivots.then(|| vector::position_of_largest(cpu, candidates)).flatten().unwrap_or(0);
+        self.header[column] = if self.group.size() == 1 || !self.pivots {
             self.work.swap_rows(column, best);
             self.global(best)
         } else {

@@ -4,7 +4,7 @@
 use halfstep_kernels::Cpu;
 use halfstep_kernels::vector::{add_multiple, divide, dot, norm};
 
-pub(super) struct Gmres {
+pub(crate) struct Gmres {
     cpu: Cpu,
     /// Orthonormal, starting with the direction of the first residual.
     basis: Vec<Vec<f64>>,
@@ -20,7 +20,7 @@ pub(super) struct Gmres {
 
 impl Gmres {
     /// Starts from a residual that is finite and not zero.
-    pub(super) fn new(cpu: Cpu, residual: &[f64]) -> Self {
+    pub(crate) fn new(cpu: Cpu, residual: &[f64]) -> Self {
         let (mut first, size) = (residual.to_vec(), norm(cpu, residual));
         divide(cpu, &mut first, size);
         let (directions, triangle, rotations) = Default::default();
@@ -28,17 +28,17 @@ impl Gmres {
     }
 
     /// The vector to which the factors are applied next, unless the cycle cannot go on.
-    pub(super) fn next(&self) -> Option<&[f64]> {
+    pub(crate) fn next(&self) -> Option<&[f64]> {
         self.basis.get(self.directions.len()).map(Vec::as_slice)
     }
 
     /// The 2-norm that the residual would have in exact arithmetic.
-    pub(super) fn residual(&self) -> f64 {
+    pub(crate) fn residual(&self) -> f64 {
         self.projected[self.directions.len()].abs()
     }
 
     /// Takes `direction`, the factors applied to [`Self::next`], and `lowered` = −Â·`direction`.
-    pub(super) fn step(&mut self, direction: &[f64], lowered: &[f64]) {
+    pub(crate) fn step(&mut self, direction: &[f64], lowered: &[f64]) {
         let cpu = self.cpu;
         let mut image: Vec<f64> = lowered.iter().map(|value| -value).collect();
         let mut column = Vec::with_capacity(self.basis.len());
@@ -74,7 +74,7 @@ impl Gmres {
     }
 
     /// Adds the best combination of the directions to `y`.
-    pub(super) fn correct(mut self, y: &mut [f64]) {
+    pub(crate) fn correct(mut self, y: &mut [f64]) {
         let mut correction = vec![0.0; y.len()];
         for (j, column) in self.triangle.iter().enumerate().rev() {
             let weight = self.projected[j] / column[j];

@@ -7,7 +7,7 @@ mod gmres;
 mod patience;
 
 pub(crate) use column::{Column, error_limit};
-use halfstep_kernels::{MatMut, MatRef, Order};
+pub(crate) use gmres::Gmres;
 pub(crate) use patience::Patience;
 
 use crate::factors::Factors;
@@ -36,8 +36,8 @@ impl Refiner<'_> {
         let (machine, n) = (self.system.machine, self.system.n());
         carry_on(self.observer)?;
         let mut y = concatenated(columns.iter().map(Column::b));
-        self.factors.solve(machine, &mut y);
-        self.verify(columns.iter_mut().collect(), y);
+        self.factors.solve(self.system, &mut y)?;
+        self.verify(columns.iter_mut().collect(), y)?;
 
         let worst = |columns: &[Column]| columns.iter().map(Column::missing_digits).fold(0.0, f64::max);
         let mut history = vec![worst(columns)];
@@ -50,7 +50,7 @@ impl Refiner<'_> {
             }
             for _ in 0..(self.vectors / (2 * open)).clamp(2, LONGEST_CYCLE) {
                 carry_on(self.observer)?;
-                if gave_up || !self.step(columns) {
+                if gave_up || !self.step(columns)? {
                     break;
                 }
                 let missing = worst(columns);
@@ -66,45 +66,40 @@ impl Refiner<'_> {
                 machine
                     .team
                     .for_each(open.iter_mut().zip(y.chunks_mut(n)), |(column, y)| column.close_cycle(y));
-                self.verify(open, y);
+                self.verify(open, y)?;
             }
         }
     }
 
     /// One GMRES step for every column that wants one. Returns whether any did.
-    fn step(&self, columns: &mut [Column]) -> bool {
+    fn step(&self, columns: &mut [Column]) -> Result<bool, Error> {
         let (machine, n) = (self.system.machine, self.system.n());
         let mut directions = concatenated(columns.iter().filter_map(Column::next));
         if directions.is_empty() {
-            return false;
+            return Ok(false);
         }
-        self.factors.solve(machine, &mut directions);
+        self.factors.solve(self.system, &mut directions)?;
         let mut lowered = vec![0.0; directions.len()];
-        self.subtract_product(&directions, &mut lowered);
+        self.system.subtract_product(&directions, &mut lowered)?;
         let stepping = columns.iter_mut().filter(|column| column.next().is_some());
         let results = directions.chunks(n).zip(lowered.chunks(n));
         machine.team.for_each(stepping.zip(results), |(column, (direction, lowered))| {
             column.step(direction, lowered)
         });
-        true
+        Ok(true)
     }
 
     /// Judges one candidate of `y` for each column by its fresh residual.
-    fn verify(&self, mut columns: Vec<&mut Column>, mut y: Vec<f64>) {
+    fn verify(&self, mut columns: Vec<&mut Column>, mut y: Vec<f64>) -> Result<(), Error> {
         let (system, team, n) = (self.system, &self.system.machine.team, self.system.n());
         team.for_each(columns.iter_mut().zip(y.chunks_mut(n)), |(column, y)| column.round(system, y));
         let mut residuals = concatenated(columns.iter().map(|column| column.b()));
-        self.subtract_product(&y, &mut residuals);
+        system.subtract_product(&y, &mut residuals)?;
         let candidates = y.chunks(n).zip(residuals.chunks(n));
         team.for_each(columns.into_iter().zip(candidates), |(column, (y, residual))| {
             column.judge(system, y, residual)
         });
-    }
-
-    fn subtract_product(&self, y: &[f64], out: &mut [f64]) {
-        let (n, count) = (self.system.n(), y.len() / self.system.n());
-        let out = MatMut::new(out, n, count, Order::ColumnMajor);
-        self.system.subtract_product(MatRef::new(y, n, count, Order::ColumnMajor), out);
+        Ok(())
     }
 }
 

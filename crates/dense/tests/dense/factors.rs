@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use halfstep_comm::{Grid, InProcess};
 use halfstep_dense::Error;
 use halfstep_dense::layout::BlockMatrix;
-use halfstep_dense::lu::Lu;
+use halfstep_dense::lu::{Lu, Recipe};
 use halfstep_kernels::{Cpu, Machine, Matrix, Order, Precision, Scalar, Team};
 use proptest::prelude::*;
 
@@ -51,7 +51,8 @@ fn factor_as<T: Scalar>(a: &Matrix, setup: Setup) -> Gathered {
     let machine = Machine { cpu: setup.cpu, team: Team::new(Some(setup.threads)).unwrap() };
     let mut shares = InProcess::run(p * q, |rank| {
         let grid = Grid::new(rank, p, q).unwrap();
-        Lu::factor(share::<T>(a, setup.block, grid), setup.precision, grid, &machine, &()).unwrap()
+        Lu::factor(share::<T>(a, setup.block, grid), Recipe::new(setup.precision), grid, &machine, &())
+            .unwrap()
     });
     let mut whole = Gathered {
         values: vec![f64::NAN; n * n],
@@ -162,7 +163,8 @@ fn a_rank_that_is_cancelled_leaves_no_other_waiting() {
     let results = InProcess::run(4, |rank| {
         let grid = Grid::new(rank, 2, 2).unwrap();
         let cancelled = AtomicBool::new((grid.row().member(), grid.column().member()) == (0, 0));
-        Lu::factor(share::<f32>(&a, 8, grid), Precision::F32, grid, &machine, &cancelled).unwrap_err()
+        Lu::factor(share::<f32>(&a, 8, grid), Recipe::new(Precision::F32), grid, &machine, &cancelled)
+            .unwrap_err()
     });
     assert!(matches!(results[0], Error::Cancelled));
     assert!(results[1..].iter().all(|error| matches!(error, Error::Communication(_))), "{results:?}");

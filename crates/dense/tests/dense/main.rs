@@ -1,6 +1,8 @@
 //! The dense solver through its public interface.
 
+mod benchmark;
 mod factors;
+mod grids;
 mod refusals;
 mod solutions;
 mod support;

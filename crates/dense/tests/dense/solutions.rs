@@ -212,7 +212,7 @@ fn progress_runs_through_each_stage() {
 fn the_capacitance_of_the_cube_agrees_with_numpy() {
     for (panels, expected) in [(4, 0.650_912_051_063_772_5), (12, 0.659_251_005_284_816_5)] {
         let cube = Cube { panels };
-        let a = cube.matrix(&Team::SERIAL).unwrap();
+        let a = cube.matrix(&Team::SERIAL, None).unwrap();
         let x = only(I16).solve(&a, &Matrix::vector(vec![1.0; a.rows()])).unwrap().x;
         assert!((cube.capacitance(x.values()) - expected).abs() < 1e-13);
     }

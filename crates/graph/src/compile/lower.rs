@@ -128,6 +128,7 @@ impl<'a> Lowering<'a> {
             Op::Pairs => self.emit_plainly(Kind::Pairs, index),
             Op::Cast => self.emit_plainly(Kind::Convert, index),
             Op::Solve(slot) => self.emit_plainly(Kind::Solve(slot), index),
+            Op::Benchmark(benchmark) => self.emit_plainly(Kind::Benchmark(benchmark), index),
             Op::AllReduce => self.emit_plainly(Kind::AllReduce, index),
             Op::Replicas => self.emit_plainly(Kind::Replicas, index),
         };

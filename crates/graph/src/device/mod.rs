@@ -4,6 +4,7 @@ mod cores;
 
 use std::borrow::Cow;
 
+use halfstep_comm::Ranks;
 use halfstep_dense::Observer;
 use halfstep_kernels::{Isa, Machine, MachineError, Team, allowed_cores};
 
@@ -35,6 +36,7 @@ pub trait Attached {
 /// An executable on a device. The engine has checked every argument, and the device's memory stays behind copies.
 pub trait Backend: Send + Sync {
     fn replicas(&self) -> usize;
+    fn ranks(&self) -> &Ranks;
     fn threads(&self) -> usize;
     fn run(
         &mut self,
@@ -43,8 +45,8 @@ pub trait Backend: Send + Sync {
         held: &mut [Held<'_>],
         observer: &dyn Observer,
     ) -> Result<(), Error>;
-    fn variable(&self, replica: usize, variable: usize) -> Cow<'_, [u8]>;
-    fn set_variable(&mut self, replica: usize, variable: usize, bytes: &[u8]);
+    fn variable(&self, replica: usize, variable: usize) -> Result<Cow<'_, [u8]>, Error>;
+    fn set_variable(&mut self, replica: usize, variable: usize, bytes: &[u8]) -> Result<(), Error>;
 }
 
 /// A set of this machine's cores, and their threads.
@@ -54,6 +56,7 @@ pub struct Cpu {
     threads: Option<usize>,
     isa: Option<Isa>,
     exclusive: bool,
+    ranks: Ranks,
 }
 
 impl Cpu {
@@ -78,6 +81,12 @@ impl Cpu {
         Self { exclusive, ..self }
     }
 
+    /// Makes this process one replica among others, which all make the same calls.
+    #[doc(hidden)]
+    pub fn ranks(self, ranks: Ranks) -> Self {
+        Self { ranks, ..self }
+    }
+
     /// The numbers of the cores that the process may use, each with whether an exclusive device holds it.
     pub fn cores() -> Vec<(usize, bool)> {
         allowed_cores().into_iter().map(|core| (core, cores::is_held(core))).collect()
@@ -99,7 +108,7 @@ impl Device for Cpu {
         let team = Team::new(self.threads)?;
         let claim = self.exclusive.then(|| Claim::first_free(team.size())).transpose()?;
         let team = claim.as_ref().map_or(Ok(team), |claim| Team::on_cores(&claim.cores))?;
-        Ok(Box::new(Cores { isa: self.isa, team, claim }))
+        Ok(Box::new(Cores { isa: self.isa, team, claim, ranks: self.ranks.clone() }))
     }
 }
 
@@ -107,6 +116,7 @@ struct Cores {
     isa: Option<Isa>,
     team: Team,
     claim: Option<Claim>,
+    ranks: Ranks,
 }
 
 impl Attached for Cores {
@@ -122,7 +132,7 @@ impl Attached for Cores {
             available: best(),
             cause,
         })?;
-        Ok(Box::new(Host::new(executable, Machine { cpu, team: self.team }, 1, self.claim)?))
+        Ok(Box::new(Host::new(executable, Machine { cpu, team: self.team }, (self.ranks, 1), self.claim)?))
     }
 }
 
@@ -170,6 +180,6 @@ impl Device for Model {
 
 impl Attached for (Machine, usize) {
     fn load(self: Box<Self>, executable: &Executable) -> Result<Box<dyn Backend>, Error> {
-        Ok(Box::new(Host::new(executable, self.0, self.1, None)?))
+        Ok(Box::new(Host::new(executable, self.0, (Ranks::default(), self.1), None)?))
     }
 }

@@ -1,19 +1,22 @@
-//! The backend of the devices that compute in the host's own memory. Each replica is a thread.
+//! The backend of the devices that compute in the host's own memory. Each replica is a thread, or a process.
 
 use std::borrow::Cow;
 
-use halfstep_comm::{Alone, InProcess};
+use halfstep_comm::{InProcess, Ranks};
 use halfstep_dense::Observer;
 use halfstep_kernels::{Machine, Pinned, memory};
 
 use super::Held;
 use super::replica::{Replica, Run};
+use super::shard::Shard;
 use crate::device::{Backend, Claim};
 use crate::{Binding, Error, Executable};
 
 pub(crate) struct Host {
     executable: Executable,
     machine: Machine,
+    /// There are either several of these, or several `replicas`.
+    ranks: Ranks,
     replicas: Vec<Replica>,
     claim: Option<Claim>,
 }
@@ -22,22 +25,31 @@ impl Host {
     pub(crate) fn new(
         executable: &Executable,
         machine: Machine,
-        replicas: usize,
+        (ranks, replicas): (Ranks, usize),
         claim: Option<Claim>,
     ) -> Result<Self, Error> {
-        let plan = executable.plan();
-        let bytes = plan.declared.variables.iter().map(|variable| variable.bytes() as u128).sum::<u128>()
-            + plan.arena_bytes as u128;
+        let (plan, count) = (executable.plan(), ranks.all().size() * replicas);
+        let bytes =
+            plan.declared.variables.iter().map(|variable| variable.bytes_among(count) as u128).sum::<u128>()
+                + plan.arena_bytes as u128;
         memory::require(bytes * replicas as u128)?;
         let _pinned = claim.as_ref().map(|claim| Pinned::to(&claim.cores));
-        let replicas = (0..replicas).map(|_| Replica::new(executable, &machine)).collect::<Result<_, _>>()?;
-        Ok(Self { executable: executable.clone(), machine, replicas, claim })
+        let replicas = (0..replicas)
+            .map(|own| {
+                Replica::new(executable, &machine, Shard { replica: ranks.all().member() + own, count })
+            })
+            .collect::<Result<_, _>>()?;
+        Ok(Self { executable: executable.clone(), machine, ranks, replicas, claim })
     }
 }
 
 impl Backend for Host {
     fn replicas(&self) -> usize {
         self.replicas.len()
+    }
+
+    fn ranks(&self) -> &Ranks {
+        &self.ranks
     }
 
     fn threads(&self) -> usize {
@@ -56,7 +68,7 @@ impl Backend for Host {
         if let [replica] = &mut self.replicas[..] {
             return replica.run(
                 program,
-                &Run { plan, machine, communicator: &Alone, observer },
+                &Run { plan, machine, communicator: &*self.ranks.0, observer },
                 bindings,
                 &mut held[0],
             );
@@ -78,15 +90,52 @@ impl Backend for Host {
         results
             .into_iter()
             .filter_map(Result::err)
-            .min_by_key(|error| matches!(error, Error::Communication(_)))
+            .min_by_key(|error| {
+                matches!(
+                    error,
+                    Error::Communication(_) | Error::Solver(halfstep_dense::Error::Communication(_))
+                )
+            })
             .map_or(Ok(()), Err)
     }
 
-    fn variable(&self, replica: usize, variable: usize) -> Cow<'_, [u8]> {
-        Cow::Borrowed(&self.replicas[replica].memory.variables[variable])
+    fn variable(&self, replica: usize, variable: usize) -> Result<Cow<'_, [u8]>, Error> {
+        let (declared, others) = (&self.executable.plan().declared.variables[variable], self.ranks.all());
+        let (own, count) =
+            (&self.replicas[replica].memory.variables[variable], others.size() * self.replicas.len());
+        if !declared.is_sharded || count == 1 {
+            return Ok(Cow::Borrowed(own));
+        }
+        if !self.ranks.is_first() {
+            // Each waits to be asked, or the first would have to hold all the shards beside the whole.
+            others.receive::<u8>(0, &mut [])?;
+            others.send(0, own)?;
+            return Ok(Cow::Borrowed(&[]));
+        }
+        let (mut whole, mut theirs) = (memory::zeros(declared.bytes(), 1)?, Vec::new());
+        for replica in 0..count {
+            let held = self.replicas.get(replica).map(|own| &own.memory.variables[variable][..]);
+            if held.is_none() {
+                theirs.resize(own.len(), 0);
+                others.send::<u8>(replica, &[]).and_then(|()| others.receive(replica, &mut theirs))?;
+            }
+            Shard { replica, count }.put(declared, held.unwrap_or(&theirs), &mut whole);
+        }
+        Ok(Cow::Owned(whole))
     }
 
-    fn set_variable(&mut self, replica: usize, variable: usize, bytes: &[u8]) {
-        self.replicas[replica].memory.variables[variable].copy_from_slice(bytes);
+    fn set_variable(&mut self, replica: usize, variable: usize, bytes: &[u8]) -> Result<(), Error> {
+        let (declared, others) = (&self.executable.plan().declared.variables[variable], self.ranks.all());
+        let count = others.size() * self.replicas.len();
+        let own = &mut self.replicas[replica].memory.variables[variable];
+        if !self.ranks.is_first() {
+            return Ok(others.receive(0, own)?);
+        }
+        for other in others.others() {
+            Shard { replica: other, count }.take(declared, 0, bytes, own);
+            others.send(other, own)?;
+        }
+        Shard { replica, count }.take(declared, 0, bytes, own);
+        Ok(())
     }
 }

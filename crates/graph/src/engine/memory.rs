@@ -6,13 +6,14 @@ use std::ops::Range;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use halfstep_dense::{Factorization, Report};
 use halfstep_kernels::memory::Buffer;
-use halfstep_kernels::{Order, Team};
+use halfstep_kernels::{Matrix, Order, Team};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 use super::binding::{Binding, Bytes};
+use super::shard::Shard;
 use crate::dtype::with_type;
-use crate::plan::{Block, Declarations, Place, Region, Signature, Start};
+use crate::plan::{Block, Declarations, Place, Region, Signature, Start, Variable};
 use crate::{Element, Error, Executable};
 
 /// What a replica has that borrows from the host.
@@ -26,6 +27,8 @@ pub(super) enum Lent<'h> {
     /// Only the solver reads one that is column-major.
     Borrowed(&'h [u8], Order),
     Copied(Buffer<f64>),
+    /// This replica's part of a matrix that only the solver reads, on a grid.
+    Share(Matrix<'h>),
 }
 
 impl Held<'_> {
@@ -45,12 +48,15 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    pub(super) fn new(executable: &Executable, team: &Team) -> Result<Self, Error> {
+    pub(super) fn new(executable: &Executable, team: &Team, shard: Shard) -> Result<Self, Error> {
         let (plan, mut variables) = (executable.plan(), Vec::new());
         for (index, variable) in plan.declared.variables.iter().enumerate() {
-            let mut bytes = Buffer::zeros(variable.bytes(), 1)?;
+            let mut bytes = Buffer::zeros(variable.bytes_among(shard.count), 1)?;
             match variable.start {
-                Start::Stored => bytes.copy_from_slice(&executable.0.stored[&index]),
+                Start::Stored => shard.take(variable, 0, &executable.0.stored[&index], &mut bytes),
+                Start::Uniform { .. } if variable.is_sharded => {
+                    with_type!(variable.dtype, T => fill_shard::<T>(shard, variable, &mut bytes))
+                }
                 start => with_type!(variable.dtype, T => fill::<T>(team, start, cast_slice_mut(&mut bytes))),
             }
             variables.push(bytes);
@@ -157,7 +163,9 @@ impl<'a, 'h> Sources<'a, 'h> {
                 }
                 (_, Some(Lent::Borrowed(bytes, _))) => bytes,
                 (_, Some(Lent::Copied(values))) => cast_slice(values),
-                (_, None) => unreachable!("the engine checked that every input is given"),
+                (_, None | Some(Lent::Share(_))) => {
+                    unreachable!("the engine checked that every input is given")
+                }
             },
         })
     }
@@ -165,6 +173,15 @@ impl<'a, 'h> Sources<'a, 'h> {
     /// The values of a contiguous region, or their bytes.
     pub(super) fn values<T: Pod>(&self, region: &Region) -> &'a [T] {
         cast_slice(&self.place::<u8>(region)[bytes_of(region)])
+    }
+
+    /// This replica's part of a matrix, if the host has lent only that.
+    pub(super) fn share(&self, region: &Region) -> Option<Matrix<'h>> {
+        let Place::Stream(stream) = region.place else { return None };
+        let (None, Some(Lent::Share(share))) = (self.cursors[stream].0, &self.lent[stream]) else {
+            return None;
+        };
+        Some(share.clone())
     }
 
     /// A contiguous region that the host has lent beyond this run, and its order.
@@ -192,9 +209,24 @@ fn piece(len: usize, stream: &Signature, turn: usize) -> Range<usize> {
     start..start + stream.bytes()
 }
 
-/// Each run of values has its own generator, so that threads do not change them.
+/// Each run of so many values has its own generator, so that neither threads nor shards change them.
+const RUN: usize = 1 << 16;
+
 fn fill<T: Element>(team: &Team, start: Start, values: &mut [T]) {
-    team.for_each(values.chunks_mut(1 << 16).zip(0u64..), |(values, run)| match start {
+    team.for_each(values.chunks_mut(RUN).zip(0..), |(values, run)| fill_run(start, run, values));
+}
+
+fn fill_shard<T: Element>(shard: Shard, variable: &Variable, own: &mut [u8]) {
+    let (len, mut values) = (variable.bytes() / size_of::<T>(), vec![T::zeroed(); RUN]);
+    for (first, run) in (0..len).step_by(RUN).zip(0..) {
+        let values = &mut values[..RUN.min(len - first)];
+        fill_run(variable.start, run, values);
+        shard.take(variable, first * size_of::<T>(), cast_slice(values), own);
+    }
+}
+
+fn fill_run<T: Element>(start: Start, run: u64, values: &mut [T]) {
+    match start {
         // Pages of zeros stay untouched until they are used.
         Start::Fill(0.0) | Start::Stored => {}
         Start::Fill(value) => values.fill(T::narrowed(value)),
@@ -203,5 +235,5 @@ fn fill<T: Element>(team: &Team, start: Start, values: &mut [T]) {
                 Pcg64Mcg::seed_from_u64(Pcg64Mcg::seed_from_u64(seed).random::<u64>().wrapping_add(run));
             values.fill_with(|| T::narrowed(bound * (2.0 * random.random::<f64>() - 1.0)));
         }
-    });
+    }
 }

@@ -7,12 +7,15 @@ mod memory;
 mod passes;
 mod product;
 mod replica;
+mod shard;
 mod solver;
 mod tables;
 
 use std::borrow::Cow;
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use halfstep_comm::{Grid, Ranks};
+use halfstep_dense::layout::part_on;
 use halfstep_dense::{Observer, Report};
 use halfstep_kernels::memory::Buffer;
 use halfstep_kernels::{Cpu, MatMut, Matrix, Order, copy};
@@ -24,7 +27,7 @@ pub use self::memory::Held;
 use self::memory::Lent;
 pub(crate) use self::product::{Scratch, multiply};
 use crate::device::{Attached, Backend};
-use crate::plan::{Kind, Place};
+use crate::plan::{FactorSlot, Kind, Place};
 use crate::{DType, Device, Direction, Element, Error, Executable};
 
 /// An executable on a device, with its variables. It holds the device until it is dropped. `'h` is the life of what
@@ -53,9 +56,16 @@ impl<'h> Engine<'h> {
         &self.executable
     }
 
-    /// The number of replicas.
+    /// The number of replicas in this process.
     pub fn replicas(&self) -> usize {
         self.held.len()
+    }
+
+    /// The processes that hold replicas. If there are several, all read and write a variable together, and only the
+    /// first one's values count.
+    #[doc(hidden)]
+    pub fn ranks(&self) -> &Ranks {
+        self.backend.ranks()
     }
 
     /// The threads that a replica has.
@@ -133,12 +143,8 @@ impl<'h> Engine<'h> {
             let reason = format!("is {}{:?}, not f64{shape:?}", signature.dtype, signature.shape);
             return Err(Error::Binding { name: name.to_owned(), reason });
         }
-        let instructions = plan
-            .programs
-            .iter()
-            .flat_map(|program| program.1.blocks())
-            .flat_map(|(_, block)| &block.instructions);
-        let mut reads = instructions
+        let mut reads = plan
+            .instructions()
             .flat_map(|own| own.reads.iter().map(|read| (&own.kind, read)))
             .filter(|(_, read)| read.place == Place::Stream(stream));
         let suits_solver = reads.all(|(kind, read)| {
@@ -163,6 +169,32 @@ impl<'h> Engine<'h> {
         Ok(())
     }
 
+    /// Lends only this process's [part](part_on) of an input that nothing reads but the `factors`, on their grid.
+    #[doc(hidden)]
+    pub fn lend_share(&mut self, name: &str, factors: &str, share: &'h Matrix<'_>) -> Result<(), Error> {
+        let (stream, slot) =
+            (self.executable.find_stream(name, Direction::Input)?, self.executable.find_factors(factors)?);
+        let FactorSlot { n, settings, .. } = self.executable.plan().declared.factors[slot];
+        let (rows, columns) = settings.grid.unwrap_or((1, 1));
+        let part = part_on(Grid::new(&*self.ranks().0, rows, columns)?, n, settings.block_for(n));
+        let is_only_factored = self.executable.plan().instructions().all(|own| {
+            let others = match own.kind {
+                Kind::Factor(own) if own == slot => &[],
+                Kind::Solve(solved) if solved == slot => &own.reads[..1],
+                _ => &own.reads[..],
+            };
+            others.iter().all(|read| read.place != Place::Stream(stream))
+        });
+        if !is_only_factored || self.replicas() > 1 || part.shape() != (share.rows(), share.columns()) {
+            return Err(Error::Binding {
+                name: name.to_owned(),
+                reason: "cannot be lent in parts".to_owned(),
+            });
+        }
+        self.held[0].lent[stream] = Some(Lent::Share(share.borrowed()));
+        Ok(())
+    }
+
     /// Whether it still reads any of `addresses`, as a lent input or as the matrix of some factors.
     #[doc(hidden)]
     pub fn borrows(&self, addresses: std::ops::Range<usize>) -> bool {
@@ -184,17 +216,17 @@ impl<'h> Engine<'h> {
     #[doc(hidden)]
     pub fn get_bytes(&self, name: &str, dtype: DType, bytes: &mut [u8]) -> Result<(), Error> {
         let (variable, len) = self.variable(name, (dtype, bytes))?;
-        bytes
-            .chunks_mut(len)
-            .enumerate()
-            .for_each(|(replica, bytes)| bytes.copy_from_slice(&self.backend.variable(replica, variable)));
+        for (replica, bytes) in bytes.chunks_mut(len).enumerate() {
+            let found = self.backend.variable(replica, variable)?;
+            bytes[..found.len()].copy_from_slice(&found);
+        }
         Ok(())
     }
 
     /// The first replica's variable as it is stored, without a copy where the device allows.
     #[doc(hidden)]
     pub fn bytes(&self, name: &str) -> Result<Cow<'_, [u8]>, Error> {
-        Ok(self.backend.variable(0, self.executable.find_variable(name)?))
+        self.backend.variable(0, self.executable.find_variable(name)?)
     }
 
     /// Writes a variable between programs: one value for all replicas, or one for each.
@@ -204,11 +236,13 @@ impl<'h> Engine<'h> {
 
     #[doc(hidden)]
     pub fn set_bytes(&mut self, name: &str, dtype: DType, bytes: &[u8]) -> Result<(), Error> {
+        if !self.ranks().is_first() {
+            return self.backend.set_variable(0, self.executable.find_variable(name)?, &[]);
+        }
         let (variable, len) = self.variable(name, (dtype, bytes))?;
         (0..self.replicas())
             .zip(bytes.chunks(len).cycle())
-            .for_each(|(replica, bytes)| self.backend.set_variable(replica, variable, bytes));
-        Ok(())
+            .try_for_each(|(replica, bytes)| self.backend.set_variable(replica, variable, bytes))
     }
 
     /// The first replica's report of the latest factorisation or solve with the factors `name`.

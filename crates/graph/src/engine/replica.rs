@@ -1,16 +1,17 @@
 //! Takes one replica through a program, instruction by instruction.
 
 use bytemuck::cast_slice_mut;
-use halfstep_comm::{Communicator, Grid};
+use halfstep_comm::{Communicator, Group};
 use halfstep_dense::Observer;
-use halfstep_kernels::{Machine, vector};
+use halfstep_kernels::Machine;
 use tracing::{Span, debug_span};
 
 use super::formula::Formula;
 use super::memory::{Held, Memory, values_mut};
 use super::passes::{copy, pairs, reduce, shares};
 use super::product::{Scratch, multiply};
-use super::solver::Solving;
+use super::shard::Shard;
+use super::solver::{Solving, benchmark};
 use super::tables::Tables;
 use crate::dtype::{convert, with_real, with_type};
 use crate::plan::{Action, Block, Instruction, Kind, Plan};
@@ -31,9 +32,9 @@ pub(super) struct Run<'a> {
 }
 
 impl Replica {
-    pub(super) fn new(executable: &Executable, machine: &Machine) -> Result<Self, Error> {
+    pub(super) fn new(executable: &Executable, machine: &Machine, shard: Shard) -> Result<Self, Error> {
         Ok(Self {
-            memory: Memory::new(executable, &machine.team)?,
+            memory: Memory::new(executable, &machine.team, shard)?,
             scratch: Scratch::for_team(machine),
             tables: Tables::default(),
         })
@@ -107,18 +108,19 @@ impl Replica {
                 }),
                 Kind::Pairs => with_real!(writes[0].dtype, T => pairs::<T>(machine, scratch, sources, reads, values_mut(out, &writes[0]))),
                 Kind::Reduce(reduction) => with_real!(writes[0].dtype, T => reduce::<T>(machine, reduction, sources, &reads[0], values_mut(out, &writes[0]))),
-                Kind::LookUp(bagging) => tables.look_up(machine, bagging, sources, reads, values_mut(out, &writes[0]))?,
-                Kind::Scatter(bagging) => tables.scatter(machine, bagging, sources, reads, &writes[0], out)?,
-                Kind::Descend(bagging, settings) => tables.descend(machine, (bagging, settings), sources, instruction, &mut places)?,
+                Kind::LookUp(bagging) => tables.look_up(run, bagging, sources, reads, values_mut(out, &writes[0]))?,
+                Kind::Scatter(bagging) => tables.scatter(machine, bagging, sources, instruction, out)?,
+                Kind::Descend(bagging, settings) => tables.descend(run, (bagging, settings), sources, instruction, &mut places)?,
                 Kind::Factor(slot) => Solving { run, sources, slot, factors: &mut held.factors[slot] }.factor(&reads[0])?,
                 Kind::Solve(slot) => {
                     let x = (!out.is_empty()).then(|| values_mut(out, &writes[0]));
                     Solving { run, sources, slot, factors: &mut held.factors[slot] }.solve(reads.get(1), &reads[0], x)?;
                 }
+                Kind::Benchmark(ref own) => benchmark(run, own, values_mut(out, &writes[0]))?,
                 Kind::AllReduce => with_real!(writes[0].dtype, T => {
-                    let (out, replicas) = (values_mut::<T>(out, &writes[0]), Grid::new(run.communicator, 1, run.communicator.size())?);
+                    let out = values_mut::<T>(out, &writes[0]);
                     out.copy_from_slice(sources.values(&reads[0]));
-                    replicas.row().all_reduce(out, |sums, more| vector::add_multiple(machine.cpu, sums, 1.0, more))?;
+                    Group::of(run.communicator).all_reduce(out, |sum, more| sum + more)?;
                 }),
                 Kind::Replicas => values_mut(out, &writes[0])[0] = run.communicator.size() as f64,
             }
@@ -141,6 +143,7 @@ fn span(instruction: &Instruction) -> Span {
         Kind::Factor(_) => debug_span!("factor"),
         Kind::Solve(_) if instruction.reads.len() > 1 => debug_span!("factor and solve"),
         Kind::Solve(_) => debug_span!("solve"),
+        Kind::Benchmark(_) => debug_span!("benchmark"),
         Kind::AllReduce => debug_span!("all-reduce"),
         Kind::Replicas => debug_span!("count replicas"),
     }

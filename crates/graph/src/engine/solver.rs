@@ -1,12 +1,16 @@
 //! The dense solver's instructions. The solver owns its workspace and its fallback.
 
-use halfstep_dense::{Factorization, Report, Solver};
-use halfstep_kernels::{MatMut, Matrix, Order, copy, memory};
+use bytemuck::cast_slice;
+use halfstep_comm::Grid;
+use halfstep_dense::hpl::Benchmark;
+use halfstep_dense::layout::part_on;
+use halfstep_dense::{Factorization, Report, Solution, Solver};
+use halfstep_kernels::{MatMut, MatRef, Matrix, Order, copy};
 
 use super::memory::Sources;
 use super::replica::Run;
 use crate::Error;
-use crate::plan::Region;
+use crate::plan::{FactorSlot, Region};
 
 pub(super) struct Solving<'a, 'h> {
     pub(super) run: &'a Run<'a>,
@@ -15,13 +19,9 @@ pub(super) struct Solving<'a, 'h> {
     pub(super) factors: &'a mut Option<(Factorization<'h>, Report)>,
 }
 
-impl<'h> Solving<'_, 'h> {
+impl<'a, 'h> Solving<'a, 'h> {
     pub(super) fn factor(mut self, a: &Region) -> Result<(), Error> {
-        let (solver, a) = self.start_anew(a)?;
-        let factors = solver.factor_observed(a, self.run.observer)?;
-        let report = factors.report().clone();
-        *self.factors = Some((factors, report));
-        Ok(())
+        self.factor_and_solve(a, &Matrix::without_columns(self.slot().n)).map(drop)
     }
 
     /// With `a`, factors that first. `x` is row-major.
@@ -31,44 +31,73 @@ impl<'h> Solving<'_, 'h> {
         b: &Region,
         x: Option<&mut [f64]>,
     ) -> Result<(), Error> {
-        let slot = &self.run.plan.declared.factors[self.slot];
+        let (slot, grid) = (self.slot(), self.grid()?);
         let (values, order) = self.sources.lent(b).unwrap_or((self.sources.values(b), Order::RowMajor));
+        if grid.all().size() > 1 && !grid.all().agree(cast_slice(values))? {
+            let reason = "is solved on a grid, whose replicas must all have the same B".to_owned();
+            return Err(Error::Binding { name: slot.name.clone(), reason });
+        }
         let b = Matrix::new(values, slot.n, values.len() / slot.n, order).expect("the plan was checked");
         let solution = match (a, &mut *self.factors) {
             (None, None) => return Err(Error::NotFactored(slot.name.clone())),
             (None, Some((factors, report))) => factors
-                .solve_observed(&b, self.run.observer)
+                .solve_on(grid, &b, self.run.observer)
                 .inspect(|solution| report.clone_from(&solution.report))?,
-            (Some(a), _) => {
-                let (solver, a) = self.start_anew(a)?;
-                let (factors, solution) = solver.factor_and_solve(a, &b, self.run.observer)?;
-                *self.factors = Some((factors, solution.report.clone()));
-                solution
-            }
+            (Some(a), _) => self.factor_and_solve(a, &b)?,
         };
-        x.into_iter().for_each(|x| {
+        if let Some(x) = x {
             copy(
                 self.run.machine.cpu,
                 (&solution.x).into(),
                 MatMut::new(x, b.rows(), b.columns(), Order::RowMajor),
-            )
-        });
+            );
+        }
         Ok(())
     }
 
-    /// Drops the old factors, so that a failure cannot leave them to pass for the new matrix's.
-    fn start_anew(&mut self, a: &Region) -> Result<(Solver, Matrix<'h>), Error> {
+    /// Drops the old factors first, so that a failure cannot leave them to pass for the new matrix's.
+    fn factor_and_solve(&mut self, a: &Region, b: &Matrix<'_>) -> Result<Solution, Error> {
         *self.factors = None;
-        let slot = &self.run.plan.declared.factors[self.slot];
-        // Refinement needs A for as long as the factors last.
-        let a = match self.sources.lent(a) {
-            Some((values, order)) => Matrix::new(values, slot.n, slot.n, order),
-            None => {
-                let mut values = memory::zeros(slot.n, slot.n)?;
-                values.copy_from_slice(self.sources.values(a));
-                Matrix::new(values, slot.n, slot.n, Order::RowMajor)
-            }
-        };
-        Ok((Solver::on_device(slot.settings, self.run.machine.clone()), a.expect("the plan was checked")))
+        let (solver, grid) =
+            (Solver::on_device(self.slot().settings, self.run.machine.clone()), self.grid()?);
+        let (factors, solution) =
+            solver.factor_and_solve_on(grid, self.share(grid, a)?, b, self.run.observer)?;
+        *self.factors = Some((factors, solution.report.clone()));
+        Ok(solution)
     }
+
+    /// This replica's part of A, which refinement needs for as long as the factors last.
+    fn share(&self, grid: Grid<'_>, a: &Region) -> Result<Matrix<'h>, Error> {
+        let FactorSlot { n, settings, .. } = *self.slot();
+        if let Some(share) = self.sources.share(a) {
+            return Ok(share);
+        }
+        let whole = match self.sources.lent(a) {
+            Some((values, order)) if grid.all().size() == 1 => {
+                return Ok(Matrix::new(values, n, n, order).expect("the plan was checked"));
+            }
+            Some((values, order)) => MatRef::new(values, n, n, order),
+            None => MatRef::new(self.sources.values(a), n, n, Order::RowMajor),
+        };
+        Ok(part_on(grid, n, settings.block_for(n)).of(whole)?)
+    }
+
+    fn slot(&self) -> &'a FactorSlot {
+        &self.run.plan.declared.factors[self.slot]
+    }
+
+    fn grid(&self) -> Result<Grid<'a>, Error> {
+        let shared =
+            self.slot().settings.grid.map(|(rows, columns)| Grid::new(self.run.communicator, rows, columns));
+        Ok(shared.unwrap_or(Ok(Grid::ALONE))?)
+    }
+}
+
+/// A replica outside the benchmark's grid gets zeros.
+pub(super) fn benchmark(run: &Run<'_>, benchmark: &Benchmark, out: &mut [f64]) -> Result<(), Error> {
+    match benchmark.run(run.communicator, run.machine, run.observer)? {
+        Some((x, outcome)) => out.copy_from_slice(&[&x, cast_slice::<_, f64>(&[outcome])].concat()),
+        None => out.fill(0.0),
+    }
+    Ok(())
 }

@@ -50,7 +50,12 @@ impl Graph {
         let inputs: Vec<_> = node.inputs.iter().map(|&input| self.tensor(input)).collect();
         let (x, shape) = (inputs[position], self.shape(inputs[position])?.to_vec());
         let part = match node.op {
-            Op::Variable(_) | Op::Input(_) | Op::Fill(_) | Op::Replicas | Op::StopGradient => {
+            Op::Variable(_)
+            | Op::Input(_)
+            | Op::Fill(_)
+            | Op::Replicas
+            | Op::Benchmark(_)
+            | Op::StopGradient => {
                 return Ok(None);
             }
             Op::Binary(Binary::Greater | Binary::Equal) => return Ok(None),

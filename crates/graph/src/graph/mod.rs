@@ -130,6 +130,7 @@ impl Graph {
             dtype,
             shape: shape.into(),
             start,
+            is_sharded: false,
         });
         self.push(Op::Variable(index), &[], dtype, shape.into())
     }
@@ -165,6 +166,15 @@ impl Graph {
         let streams = &mut self.declared.streams;
         find("stream", name, streams.iter().map(|stream| Some(&*stream.name)))?;
         streams.iter_mut().for_each(|stream| stream.per_replica |= stream.name == name);
+        Ok(())
+    }
+
+    /// Deals the rows of a table out to the replicas, which then train it as one: a step follows the sum of their
+    /// gradients. Only look-ups and the fused update may use it. Call this before [`descend`](Self::descend).
+    pub fn shard(&mut self, table: Tensor) -> Result<(), Error> {
+        let index = self.named_variable("shard", table)?;
+        self.require(self.shape(table)?.len() == 2, "shard", &[table], "a table is (rows, dim)")?;
+        self.declared.variables[index].is_sharded = true;
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use halfstep_dense::hpl::Benchmark;
 use halfstep_kernels::Reduction;
 use halfstep_kernels::elementwise::{Binary, Unary};
 use serde::{Deserialize, Serialize};
@@ -74,6 +75,7 @@ pub(crate) enum Op {
     /// A look-up's gradient by its table. Of the gradient by its result, its indices and perhaps its weights.
     Scatter(Pooling, Option<usize>),
     Solve(usize),
+    Benchmark(Benchmark),
     AllReduce,
     /// The number of replicas.
     Replicas,
@@ -100,6 +102,7 @@ impl Op {
             Self::Pairs => "pair_products",
             Self::LookUp(..) | Self::Scatter(..) => "look_up",
             Self::Solve(_) => "solve",
+            Self::Benchmark(_) => "benchmark",
             Self::AllReduce => "all_reduce",
             Self::Replicas => "replicas",
             Self::StopGradient => "stop_gradient",

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use halfstep_dense::hpl::{Benchmark, Outcome};
 use halfstep_embedding::TableSpec;
 use halfstep_kernels::Reduction;
 use halfstep_kernels::elementwise::{Binary, Unary};
@@ -265,6 +266,13 @@ impl Graph {
         let fits = own.dtype == DType::F64 && own.shape.len() <= 2 && own.shape.first() == Some(&n);
         self.require(fits, "solve", &[b], format_args!("the factors need f64[{n}] or f64[{n}, count]"))?;
         self.like(Op::Solve(factors.index), &[b])
+    }
+
+    /// One run of HPL-MxP on the first replicas: x, and then the numbers of its outcome.
+    #[doc(hidden)]
+    pub fn benchmark(&mut self, benchmark: Benchmark) -> Result<Tensor, Error> {
+        benchmark.check()?;
+        self.push(Op::Benchmark(benchmark), &[], DType::F64, vec![benchmark.n + Outcome::LEN])
     }
 
     /// The sum of `x` over all replicas, with the same bits on each.

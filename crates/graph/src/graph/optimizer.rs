@@ -221,7 +221,12 @@ impl Graph {
         of_squares.last_mut().filter(|_| is_rowwise(rule)).into_iter().for_each(|len| *len = 1);
         let mut part = |is_kept: bool, name, dtype, shape: &[usize]| {
             let name = format!("{}.{name}", own.name.as_deref().unwrap_or_default());
-            is_kept.then(|| self.variable(&name, dtype, shape, Init::ZEROS)).transpose()
+            let state = is_kept.then(|| self.variable(&name, dtype, shape, Init::ZEROS)).transpose()?;
+            state
+                .filter(|_| own.is_sharded && !shape.is_empty())
+                .map(|state| self.shard(state))
+                .transpose()?;
+            Ok::<_, Error>(state)
         };
         Ok(State {
             squares: part(rule != Rule::Sgd, "squares", dtype, &of_squares)?,

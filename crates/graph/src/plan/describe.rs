@@ -30,7 +30,7 @@ impl Executable {
             "tuned": plan.tuned,
             "programs": self.programs().collect::<Vec<_>>(),
             "streams": plan.declared.streams,
-            "variables": named.map(|own| json!({"name": own.name, "dtype": own.dtype, "shape": own.shape})).collect::<Vec<_>>(),
+            "variables": named.map(|own| json!({"name": own.name, "dtype": own.dtype, "shape": own.shape, "sharded": own.is_sharded})).collect::<Vec<_>>(),
             "memory": {
                 "variables": plan.declared.variables.iter().fold(0usize, |sum, own| sum.saturating_add(own.bytes())),
                 "temporaries": plan.arena_bytes,
@@ -95,7 +95,12 @@ impl Plan {
             let settings = self.declared.factors[slot].settings;
             let precision = settings.precision.map_or("auto", |precision| precision.name());
             let fallback = if settings.fallback { "" } else { ", no fallback" };
-            format!("({precision}, block {}{fallback})", settings.block_for(self.declared.factors[slot].n))
+            let grid =
+                settings.grid.map(|(rows, columns)| format!(", grid {rows}x{columns}")).unwrap_or_default();
+            format!(
+                "({precision}, block {}{grid}{fallback})",
+                settings.block_for(self.declared.factors[slot].n)
+            )
         };
         match &instruction.kind {
             Kind::Copy => "copy".to_owned(),
@@ -115,6 +120,9 @@ impl Plan {
             &Kind::Factor(slot) => format!("factor {}", solver(slot)),
             &Kind::Solve(slot) if instruction.reads.len() > 1 => format!("factor and solve {}", solver(slot)),
             Kind::Solve(_) => "solve".to_owned(),
+            Kind::Benchmark(own) => {
+                format!("HPL-MxP (n = {}, block {}, grid {}x{})", own.n, own.block, own.grid.0, own.grid.1)
+            }
             Kind::AllReduce => "all-reduce".to_owned(),
             Kind::Replicas => "count replicas".to_owned(),
         }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use halfstep_dense::Settings;
+use halfstep_dense::hpl::Benchmark;
 use halfstep_io::tensors::{self, Dtype, Kind, LoadError, Tensor};
 use halfstep_kernels::Isa;
 
@@ -130,6 +131,14 @@ impl Executable {
     #[doc(hidden)]
     pub fn solver_settings(&self, factors: &str) -> Result<Settings, Error> {
         Ok(self.plan().declared.factors[self.find_factors(factors)?].settings)
+    }
+
+    #[doc(hidden)]
+    pub fn benchmarks(&self) -> Vec<Benchmark> {
+        let kinds = self.plan().instructions().map(|instruction| &instruction.kind);
+        kinds
+            .filter_map(|kind| if let super::Kind::Benchmark(own) = kind { Some(*own) } else { None })
+            .collect()
     }
 
     pub(crate) fn plan(&self) -> &Plan {

@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use halfstep_dense::Settings;
+use halfstep_dense::hpl::Benchmark;
 use halfstep_kernels::elementwise::{Binary, Unary};
 use halfstep_kernels::{Isa, ProductKernel, Reduction};
 use serde::{Deserialize, Serialize};
@@ -35,6 +36,12 @@ pub(crate) struct Plan {
     pub(crate) arena_bytes: usize,
 }
 
+impl Plan {
+    pub(crate) fn instructions(&self) -> impl Iterator<Item = &Instruction> {
+        self.programs.iter().flat_map(|program| program.1.blocks()).flat_map(|(_, block)| &block.instructions)
+    }
+}
+
 /// What lasts between programs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Declarations {
@@ -54,6 +61,10 @@ impl Declarations {
         self.streams.iter().map(move |stream| (stream.direction == direction).then_some(&*stream.name))
     }
 
+    pub(crate) fn is_sharded(&self, place: Place) -> bool {
+        matches!(place, Place::Variable(index) if self.variables[index].is_sharded)
+    }
+
     pub(crate) fn factor_names(&self) -> impl Iterator<Item = Option<&str>> + Clone {
         self.factors.iter().map(|slot| Some(&*slot.name))
     }
@@ -66,11 +77,22 @@ pub(crate) struct Variable {
     pub(crate) dtype: DType,
     pub(crate) shape: Vec<usize>,
     pub(crate) start: Start,
+    /// Whether its rows are dealt out to the replicas in turn.
+    pub(crate) is_sharded: bool,
 }
 
 impl Variable {
     pub(crate) fn bytes(&self) -> usize {
         self.shape.iter().product::<usize>() * self.dtype.bytes()
+    }
+
+    pub(crate) fn row_bytes(&self) -> usize {
+        self.bytes() / self.shape.first().unwrap_or(&1)
+    }
+
+    /// What each of so many `replicas` holds. The last row of a shard may be spare.
+    pub(crate) fn bytes_among(&self, replicas: usize) -> usize {
+        if self.is_sharded { self.shape[0].div_ceil(replicas) * self.row_bytes() } else { self.bytes() }
     }
 }
 
@@ -228,6 +250,8 @@ pub(crate) enum Kind {
     Factor(usize),
     /// Reads B. If it reads A too, it first factors that.
     Solve(usize),
+    /// Reads nothing, and writes x and then the outcome.
+    Benchmark(Benchmark),
     AllReduce,
     Replicas,
 }

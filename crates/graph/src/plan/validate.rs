@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use halfstep_dense::hpl::Outcome;
 use halfstep_embedding::TableSpec;
 use halfstep_kernels::ProductKernel;
 
@@ -31,6 +32,10 @@ fn declarations(declared: &Declarations, stored: &BTreeMap<usize, Vec<u8>>) -> R
     let Declarations { variables, streams, factors, .. } = declared;
     let mut shapes = variables.iter().map(|own| &own.shape).chain(streams.iter().map(|own| &own.shape));
     require(shapes.all(|shape| checked_len(shape).is_some()), "a shape is impossible")?;
+    require(
+        variables.iter().all(|own| !own.is_sharded || own.shape.len() == 2),
+        "a sharded variable is no table",
+    )?;
     let expected = variables.iter().enumerate().filter(|(_, own)| matches!(own.start, Start::Stored));
     let found = stored.iter().map(|(&index, bytes)| (index, bytes.len()));
     require(
@@ -71,6 +76,10 @@ fn block(plan: &Plan, block: &Block) -> Result<(), String> {
             require(
                 has_its_operands(&plan.declared, kind, reads, writes) == Some(true),
                 "has the wrong operands",
+            )?;
+            require(
+                respects_shards(&plan.declared, instruction),
+                "uses a sharded table other than by look-up and its fused update",
             )?;
             for temporary in temporaries(writes) {
                 let bytes = &block.temporaries[temporary];
@@ -184,10 +193,30 @@ fn has_its_operands(
                 && x.view.len().is_multiple_of(declared.factors.get(slot)?.n);
             fits && a.len() <= 1 && a.iter().all(|a| is_matrix(a, slot))
         }
+        (Kind::Benchmark(own), [], [out]) => own.check().is_ok() && is(out, DType::F64, own.n + Outcome::LEN),
         (Kind::AllReduce, [x], [out]) => x.dtype.has_arithmetic() && is(x, out.dtype, out.view.len()),
         (Kind::Replicas, [], [out]) => is(out, DType::F64, 1),
         _ => false,
     })
+}
+
+/// A replica holds only some rows of a sharded variable, which only these instructions know.
+fn respects_shards(declared: &Declarations, instruction: &Instruction) -> bool {
+    let shard = |region: &Region| match region.place {
+        Place::Variable(index) => Some(&declared.variables[index]).filter(|own| own.is_sharded),
+        _ => None,
+    };
+    let tables = match instruction.kind {
+        Kind::LookUp(_) => &instruction.reads[..1],
+        Kind::Descend(..) => &instruction.writes[..],
+        _ => &[],
+    };
+    let is_whole = |region: &Region| {
+        shard(region)
+            .is_some_and(|own| own.shape == region.view.shape() && own.shape[0] == tables[0].view.axes[0].0)
+    };
+    let count = instruction.regions().filter_map(shard).count();
+    count == 0 || count == tables.len() && tables.iter().all(is_whole)
 }
 
 fn is_formula(terms: &[Term], reads: &[Region], out: &Region) -> bool {

@@ -6,5 +6,6 @@ mod files;
 mod gradients;
 mod optimizers;
 mod random;
+mod shards;
 mod streams;
 mod support;

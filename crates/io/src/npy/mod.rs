@@ -3,7 +3,11 @@
 mod element;
 mod header;
 
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+
+use halfstep_kernels::{Part, memory};
 
 use self::element::Element;
 use self::header::Header;
@@ -44,6 +48,43 @@ pub(crate) fn read(mut source: Source<'_>, wanted: Wanted) -> Result<Draft, Faul
     Ok(matrix)
 }
 
+/// `None` unless the file is an uncompressed array of this `shape`. The whole reader then says what it is.
+pub(crate) fn read_part(
+    path: &Path,
+    shape: (usize, usize),
+    part: &Part,
+) -> Result<Option<Matrix<'static>>, Fault> {
+    let mut file = File::open(path)?;
+    let (size, mut source) = (file.metadata()?.len(), Source::new(&file, None)?);
+    let header = source.head().starts_with(MAGIC).then(|| Header::read(&mut source)).transpose()?;
+    let Some(Header { element, order, end, .. }) =
+        header.filter(|own| own.shape == [shape.0 as u128, shape.1 as u128])
+    else {
+        return Ok(None);
+    };
+    drop(source);
+    check_length(shape.0 as u128 * shape.1 as u128 * element.size as u128, size.saturating_sub(end).into())?;
+    let (lines, runs, len) = match order {
+        Order::RowMajor => (&part.rows, &part.columns, shape.1),
+        Order::ColumnMajor => (&part.columns, &part.rows, shape.0),
+    };
+    let (rows, columns) = part.shape();
+    let (mut values, mut bytes) = (memory::zeros(rows, columns)?, Vec::new());
+    let mut rest = &mut values[..];
+    for (line, run) in
+        lines.iter().cloned().flatten().flat_map(|line| runs.iter().map(move |run| (line, run)))
+    {
+        let (start, own) =
+            (line * len + run.start, rest.split_off_mut(..run.len()).expect("it has the part's shape"));
+        bytes.resize(run.len() * element.size, 0);
+        file.seek(SeekFrom::Start(end + (start * element.size) as u64))?;
+        file.read_exact(&mut bytes)?;
+        element.convert(&bytes, own);
+        check_finite(own, |offset| order.entry(start + offset, shape.0, shape.1))?;
+    }
+    Ok(Some(Matrix::new(values, rows, columns, order).expect("allocated in this shape")))
+}
+
 fn read_values(
     source: &mut Source<'_>,
     element: Element,
@@ -63,19 +104,20 @@ fn read_values(
         if found < bytes {
             check_length(declared, (start * element.size + found) as u128)?;
         }
-        if let Some(offset) = first_not_finite(values) {
-            let (row, column) = matrix.order.entry(start + offset, matrix.rows, matrix.columns);
-            let value = values[offset];
-            return Err(ReadErrorKind::NotFiniteAt { row: row + 1, column: column + 1, value }.into());
-        }
+        check_finite(values, |offset| matrix.order.entry(start + offset, matrix.rows, matrix.columns))?;
     }
     Ok(())
 }
 
-fn first_not_finite(values: &[f64]) -> Option<usize> {
+/// `entry` gives the row and column of a position in `values`.
+fn check_finite(values: &[f64], entry: impl Fn(usize) -> (usize, usize)) -> Result<(), ReadErrorKind> {
     // A pass with no early exit compiles to vector instructions.
-    let all_finite = values.iter().fold(true, |all, value| all & value.is_finite());
-    if all_finite { None } else { values.iter().position(|value| !value.is_finite()) }
+    if values.iter().fold(true, |all, value| all & value.is_finite()) {
+        return Ok(());
+    }
+    let offset = values.iter().position(|value| !value.is_finite()).unwrap_or_default();
+    let (row, column) = entry(offset);
+    Err(ReadErrorKind::NotFiniteAt { row: row + 1, column: column + 1, value: values[offset] })
 }
 
 fn check_length(declared: u128, found: u128) -> Result<(), ReadErrorKind> {

@@ -1,6 +1,7 @@
 //! Reads and writes real files through the public interface.
 
 mod delimited;
+mod hpl;
 mod matrix_market;
 mod npy;
 mod output;

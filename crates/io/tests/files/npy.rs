@@ -92,3 +92,25 @@ fn other_arrays_and_broken_headers_are_refused() {
     assert_refused(b"\x93NUMPY\x04\x00", "version");
     assert_refused(b"\x93NUMPY\x01", "cut short");
 }
+
+#[test]
+fn a_part_is_read_without_looking_at_the_rest() {
+    let (file, mut values) =
+        (tempfile::NamedTempFile::new().unwrap(), (0..12).map(f64::from).collect::<Vec<_>>());
+    let read = |content: Vec<u8>| {
+        std::fs::write(&file, content).unwrap();
+        let part = halfstep_kernels::Part { rows: vec![0..1, 2..3], columns: vec![1..2, 2..4] };
+        halfstep_io::read_part(file.path(), (3, 4), &part).map(|own| crate::support::rows_of(&own.matrix))
+    };
+    let by_rows = [[1.0, 2.0, 3.0], [9.0, 10.0, 11.0]];
+    assert_eq!(read(gzip(&npy("'<f8'", "False", "(3, 4)", &doubles(&values)))).unwrap(), by_rows);
+    values[4] = f64::NAN;
+    assert_eq!(read(npy("'<f8'", "False", "(3, 4)", &doubles(&values))).unwrap(), by_rows);
+    assert_eq!(
+        read(npy("'<f8'", "True", "(3, 4)", &doubles(&values))).unwrap(),
+        [[3.0, 6.0, 9.0], [5.0, 8.0, 11.0]]
+    );
+    values[10] = f64::NAN;
+    let error = read(npy("'<f8'", "False", "(3, 4)", &doubles(&values))).unwrap_err();
+    assert!(error.to_string().contains("row 3, column 3"), "{error}");
+}

@@ -61,12 +61,21 @@ impl Rounding {
 /// Each entry of a batch gets a seed that is a hash of the key, its row and its place. A column's bits are the top
 /// of that seed times the column's own odd multiplier, so a whole vector of them costs one multiplication.
 #[derive(Clone, Copy, Debug)]
-pub struct RandomKey(u64);
+pub struct RandomKey {
+    bits: u64,
+    /// The number in the whole table of the first row here, and the distance between two.
+    shard: (u32, u32),
+}
 
 impl RandomKey {
     /// The key for the `table`-th table.
     pub fn new(seed: u64, step: u64, table: u64) -> Self {
-        Self([seed, step, table].into_iter().fold(0, |key, word| mix64(key ^ word)))
+        Self { bits: [seed, step, table].into_iter().fold(0, |key, word| mix64(key ^ word)), shard: (0, 1) }
+    }
+
+    /// For one of `count` shards to which rows are dealt in turn. Each row keeps the bits that it has in the whole.
+    pub fn of_shard(self, (shard, count): (u32, u32)) -> Self {
+        Self { shard: (shard, count), ..self }
     }
 
     /// Sets the `seeds` of entries whose rows count from `first_row`. `place` gives an entry's place in its batch.
@@ -79,12 +88,13 @@ impl RandomKey {
         place: impl Fn(usize) -> u32,
         seeds: &mut [u32],
     ) {
-        let (low, high) = (self.0 as u32, (self.0 >> 32) as u32);
+        let (low, high) = (self.bits as u32, (self.bits >> 32) as u32);
+        let first = first_row.wrapping_mul(self.shard.1).wrapping_add(self.shard.0);
         cpu.vectorized(
             #[inline(always)]
             || {
                 for (entry, (seed, row)) in seeds.iter_mut().zip(rows).enumerate() {
-                    let of_row = mix32(row.wrapping_add(first_row) ^ low);
+                    let of_row = mix32(row.wrapping_mul(self.shard.1).wrapping_add(first) ^ low);
                     *seed = mix32((of_row ^ high).wrapping_add(place(entry).wrapping_mul(0x9e37_79b9)));
                 }
             },

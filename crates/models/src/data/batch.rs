@@ -15,6 +15,8 @@ const LARGEST_SCALED: f32 = 2.0;
 /// Always of the graph's size. Rows from `rows` on are zeros.
 pub(crate) struct Batch {
     pub(crate) rows: usize,
+    /// The rows of the step, with those of other processes.
+    pub(crate) all_rows: usize,
     pub(crate) indices: Vec<i32>,
     pub(crate) values: Vec<f32>,
     pub(crate) numbers: Vec<f32>,
@@ -29,7 +31,7 @@ impl Batch {
     fn empty(rows: usize, Sizes { slots, numbers, is_sparse, .. }: Sizes) -> Self {
         let [values, numbers, shares, labels, mask] =
             [if is_sparse { slots } else { 0 }, numbers, slots, 1, 1].map(|width| vec![0.0; rows * width]);
-        Self { rows: 0, indices: vec![0; rows * slots], values, numbers, shares, labels, mask }
+        Self { rows: 0, all_rows: 0, indices: vec![0; rows * slots], values, numbers, shares, labels, mask }
     }
 
     /// Sets `numbers` from the bins that they fall into.
@@ -112,8 +114,12 @@ impl<'a> Batcher<'a> {
 
     /// The batch so far, unless it is empty.
     pub(crate) fn flush(&mut self) -> Option<Batch> {
+        (self.batch.rows > 0).then(|| self.take())
+    }
+
+    pub(super) fn take(&mut self) -> Batch {
         let next = Batch::empty(self.batch.labels.len(), self.sizes);
-        Some(std::mem::replace(&mut self.batch, next)).filter(|batch| batch.rows > 0)
+        std::mem::replace(&mut self.batch, next)
     }
 
     /// Encodes one row of a file. Returns the batch if that fills it.

@@ -1,5 +1,7 @@
 //! The training and validation rows after the first pass.
 
+use std::ops::Range;
+
 use halfstep_kernels::vector::prefetch;
 
 use super::encoder::Encoder;
@@ -35,33 +37,45 @@ impl DataSet {
         self.parts[part as usize].rows
     }
 
-    /// Emits batches of `size` rows in an order that `seed` fixes, leaving out the first `skipped` rows.
+    /// Emits the `own` rows of each batch of `size`, in an order that `seed` fixes, leaving out the first `skipped`.
     pub(crate) fn batches(
         &self,
         part: Part,
-        (size, seed): (usize, u64),
-        mut skipped: u64,
+        (size, own): (usize, Range<usize>),
+        (seed, mut skipped): (u64, u64),
         emit: Emit<'_, Batch>,
     ) -> Result<(), Error> {
-        let mut batcher = Batcher::new(&self.encoder, size);
+        let (mut batcher, mut full) = (Batcher::new(&self.encoder, own.len()), None);
+        let (mut seen, mut left) = (0, self.rows(part).saturating_sub(skipped));
         self.parts[part as usize].visit(seed, |words| {
-            if let Some(left) = skipped.checked_sub(1) {
-                skipped = left;
+            if let Some(rest) = skipped.checked_sub(1) {
+                skipped = rest;
                 return Ok(());
             }
-            if self.encoder.is_sparse() {
-                for &[field, token, value] in words[1..].as_chunks().0 {
-                    let (row, share) = self.row_of(field as usize, token);
-                    batcher.put_feature(field as usize, row, share, f32::from_bits(value));
-                }
-            } else {
-                batcher.put_cells(&words[1..]);
+            if own.contains(&seen) {
+                full = self.put(&mut batcher, words);
             }
-            batcher
-                .end_row(Some(words[0] == self.positive))
-                .map_or(Ok(()), |batch| emit(self.resolved(batch)))
-        })?;
-        batcher.flush().map_or(Ok(()), |batch| emit(self.resolved(batch)))
+            (seen, left) = (seen + 1, left - 1);
+            if seen < size && left > 0 {
+                return Ok(());
+            }
+            let batch = full.take().unwrap_or_else(|| batcher.take());
+            emit(self.resolved(Batch { all_rows: std::mem::take(&mut seen), ..batch }))
+        })
+    }
+
+    /// Returns the batch if this row fills it.
+    #[inline]
+    fn put(&self, batcher: &mut Batcher<'_>, words: &[u32]) -> Option<Batch> {
+        if self.encoder.is_sparse() {
+            for &[field, token, value] in words[1..].as_chunks().0 {
+                let (row, share) = self.row_of(field as usize, token);
+                batcher.put_feature(field as usize, row, share, f32::from_bits(value));
+            }
+        } else {
+            batcher.put_cells(&words[1..]);
+        }
+        batcher.end_row(Some(words[0] == self.positive))
     }
 
     /// Turns the tokens of columns into rows of the table.

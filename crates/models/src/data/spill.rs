@@ -124,7 +124,8 @@ mod tests {
             (0..ROWS).for_each(|row| spill.push(&vec![row; 1 + row as usize % 13]).unwrap());
             spill
                 .visit(1, |words| {
-                    Ok(seen.extend(words.last().filter(|_| words.len() == 1 + words[0] as usize % 13)))
+                    seen.extend(words.last().filter(|_| words.len() == 1 + words[0] as usize % 13));
+                    Ok(())
                 })
                 .unwrap();
             let early = |batch: &[u32]| batch.iter().filter(|&&row| row < ROWS / 2).count();

@@ -1,8 +1,11 @@
 //! All that a killed run needs to go on with the same bits, in a file beside the model's.
+//!
+//! The first rank writes and reads it, with the table whole, so any number of ranks can resume.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use halfstep_comm::Ranks;
 use halfstep_graph::Engine;
 use halfstep_io::tensors::{self, Kind, LoadError};
 use serde::{Deserialize, Serialize};
@@ -67,6 +70,14 @@ impl Checkpoints {
         }
     }
 
+    /// Checks that all `ranks` have read the same data.
+    pub(super) fn compare(&self, ranks: &Ranks) -> Result<(), Error> {
+        match ranks.all().agree(self.identity.to_string().as_bytes())? {
+            true => Ok(()),
+            false => Err(Error::Option("the ranks have read different data".to_owned())),
+        }
+    }
+
     /// By default every ten seconds, or less often if that would take over a fiftieth of the time.
     pub(super) fn is_due(&self) -> bool {
         self.last.0.elapsed() >= self.every.unwrap_or(Duration::from_secs(10).max(50 * self.last.1))
@@ -79,6 +90,9 @@ impl Checkpoints {
             .variables()
             .map(|name| Ok((name, engine.bytes(name)?)))
             .collect::<Result<Vec<_>, Error>>()?;
+        if !engine.ranks().is_first() {
+            return Ok(());
+        }
         let all = current
             .iter()
             .map(|(name, bytes)| tensor(executable, "", name, bytes))
@@ -95,9 +109,20 @@ impl Checkpoints {
 
     /// Sets the engine's variables, and returns the state and the best model, if there is a checkpoint.
     pub(super) fn load(&self, engine: &mut Engine<'_>) -> Result<Option<(State, Weights)>, Error> {
-        if !self.path.exists() {
-            return Ok(None);
-        }
+        let (ranks, executable) = (engine.ranks().clone(), engine.executable().clone());
+        let found = (ranks.is_first() && self.path.exists()).then(|| self.read()).transpose()?;
+        let (state, [current, best]) =
+            found.map(|(state, weights)| (Some(state), weights)).unwrap_or_default();
+        let mut text = json!(state).to_string().into_bytes();
+        ranks.all().spread_all(0, &mut text)?;
+        let state: Option<State> = serde_json::from_slice(&text).expect("the first rank wrote it");
+        state
+            .map(|state| restore(engine, executable.variables(), &current).map(|()| (state, best)))
+            .transpose()
+    }
+
+    /// The state, and the current and the best weights.
+    fn read(&self) -> Result<(State, [Weights; 2]), Error> {
         let (text, found) = tensors::load(&self.path, KIND)?;
         let faulty = |reason: &str| Error::from(LoadError::content(&self.path, reason));
         let (identity, state): (Value, State) =
@@ -120,8 +145,7 @@ impl Checkpoints {
             }
             None => {}
         }
-        let (mut current, mut best, executable) =
-            (Weights::new(), Weights::new(), engine.executable().clone());
+        let (mut current, mut best) = (Weights::new(), Weights::new());
         for own in found {
             match own.name.strip_prefix(BEST) {
                 Some(name) => best.insert(name.to_owned(), own.bytes),
@@ -136,8 +160,7 @@ impl Checkpoints {
         {
             return Err(faulty("it contradicts itself"));
         }
-        restore(engine, executable.variables(), &current)?;
-        Ok(Some((state, best)))
+        Ok((state, [current, best]))
     }
 
     /// Once the model is safe. One that cannot be removed does no harm.

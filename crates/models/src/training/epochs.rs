@@ -1,9 +1,10 @@
 //! The training loop: epochs, validation and early stopping.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use halfstep_dense::ErrorKind;
-use halfstep_graph::Engine;
+use halfstep_graph::{Engine, Executable};
 use halfstep_kernels::memory::Buffer;
 
 use super::checkpoint::{Checkpoints, State};
@@ -19,7 +20,7 @@ const HOPELESS: f64 = 20.0;
 pub(super) struct Run<'a, 'h> {
     pub(super) engine: Engine<'h>,
     pub(super) state: State,
-    /// The model after the best epoch so far.
+    /// The model after the best epoch so far. Only the first rank has its table.
     pub(super) best: Weights,
     pub(super) checkpoints: Checkpoints,
     /// By this process.
@@ -73,18 +74,17 @@ impl<'a, 'h> Run<'a, 'h> {
 
     /// Leaves the engine with the best model, and so unfit for more training.
     pub(super) fn validate_best(&mut self) -> Result<Metrics, Error> {
-        restore(&mut self.engine, self.best.keys().map(|name| &**name), &self.best)?;
+        let executable = self.engine.executable().clone();
+        restore(&mut self.engine, weight_names(&executable), &self.best)?;
         self.validate()
     }
 
     fn epoch(&mut self) -> Result<(), Error> {
         let (number, start, before) = (self.state.history.len() + 1, Instant::now(), self.state.rows);
-        let (_span, data, recipe) =
-            (tracing::info_span!("epoch", number).entered(), self.data, self.network.recipe);
-        let (rows, order) = (
-            data.rows(Part::Training) as f64,
-            (recipe.batch, recipe.seed.wrapping_mul(1 << 20).wrapping_add(number as u64)),
-        );
+        let (_span, data, slices) =
+            (tracing::info_span!("epoch", number).entered(), self.data, self.slices());
+        let rows = data.rows(Part::Training) as f64;
+        let seed = self.network.recipe.seed.wrapping_mul(1 << 20).wrapping_add(number as u64);
         let diverged = |symptom: String| Error::Diverged { epoch: number, symptom };
         let blame = |error: Error| {
             if error.kind() == ErrorKind::Untrustworthy && !matches!(error, Error::Diverged { .. }) {
@@ -103,19 +103,23 @@ impl<'a, 'h> Run<'a, 'h> {
             }
             self.state.loss += f64::from(loss);
             (self.state.rows, self.rows_trained) =
-                (self.state.rows + batch.rows as u64, self.rows_trained + batch.rows as u64);
+                (self.state.rows + batch.all_rows as u64, self.rows_trained + batch.all_rows as u64);
             self.watcher.training(
                 number,
                 self.state.rows as f64 / rows,
                 (self.state.rows - before) as f64 / start.elapsed().as_secs_f64(),
             );
-            let is_cancelled = self.watcher.is_cancelled();
-            if is_cancelled || self.checkpoints.is_due() {
+            // The ranks' clocks differ, so the first one's decides.
+            let mut decisions = [self.watcher.is_cancelled(), self.checkpoints.is_due()].map(u8::from);
+            self.engine.ranks().all().spread(0, &mut decisions)?;
+            let [is_cancelled, is_due] = decisions.map(|decision| decision == 1);
+            if is_cancelled || is_due {
                 self.checkpoints.save(&self.engine, &self.state, &self.best)?;
             }
             if is_cancelled { Err(halfstep_graph::Error::Cancelled.into()) } else { Ok(()) }
         };
-        fetch(threads, |emit| data.batches(Part::Training, order, before, emit), step).map_err(blame)?;
+        fetch(threads, |emit| data.batches(Part::Training, slices, (seed, before), emit), step)
+            .map_err(blame)?;
 
         let (train_log_loss, mut metrics) = (self.state.loss / rows, self.validate().map_err(blame)?);
         if train_log_loss > HOPELESS {
@@ -133,31 +137,31 @@ impl<'a, 'h> Run<'a, 'h> {
         Ok(())
     }
 
+    /// The rows of a batch, and those that this process takes.
+    fn slices(&self) -> (usize, Range<usize>) {
+        let (len, rank) = (self.network.slice() * self.engine.replicas(), self.engine.ranks().all().member());
+        (self.network.recipe.batch, rank * len..(rank + 1) * len)
+    }
+
+    /// Every rank gets the metrics of all rows, so that they stop together.
     fn validate(&mut self) -> Result<Metrics, Error> {
-        let (_span, data, size, mut metrics) = (
-            tracing::info_span!("validate").entered(),
-            self.data,
-            self.network.recipe.batch,
-            Metrics::default(),
-        );
-        fetch(
-            self.engine.threads(),
-            |emit| data.batches(Part::Validation, (size, 0), 0, emit),
-            |batch| {
-                let scores = self.network.predict(&mut self.engine, &batch)?;
-                scores
-                    .into_iter()
-                    .zip(batch.classes().flatten())
-                    .for_each(|(score, class)| metrics.add(score, class));
-                Ok(())
-            },
-        )?;
+        let (_span, data, slices) = (tracing::info_span!("validate").entered(), self.data, self.slices());
+        let (threads, mut metrics) = (self.engine.threads(), Metrics::default());
+        let judge = |batch: Batch| {
+            let mut scores = self.network.predict(&mut self.engine, &batch)?;
+            scores.resize(batch.labels.len(), 0.0);
+            let own: Vec<_> = scores.into_iter().zip(batch.labels).map(<[f32; 2]>::from).collect();
+            for &[score, label] in &self.engine.ranks().all().all_gather(&own)?[..batch.all_rows] {
+                metrics.add(score, label > 0.0);
+            }
+            Ok(())
+        };
+        fetch(threads, |emit| data.batches(Part::Validation, slices, (0, 0), emit), judge)?;
         Ok(metrics)
     }
 
     fn keep_as_best(&mut self) -> Result<(), Error> {
-        // The optimizer's state has a dot in its names.
-        for name in self.engine.executable().variables().filter(|name| !name.contains('.')) {
+        for name in weight_names(self.engine.executable()) {
             let (bytes, kept): (_, &mut Buffer<u8>) =
                 (self.engine.bytes(name)?, self.best.entry(name.to_owned()).or_default());
             kept.reserve(bytes.len()).map_err(halfstep_graph::Error::from)?;
@@ -165,4 +169,9 @@ impl<'a, 'h> Run<'a, 'h> {
         }
         Ok(())
     }
+}
+
+/// The optimizer's state has a dot in its names.
+fn weight_names(executable: &Executable) -> impl Iterator<Item = &str> {
+    executable.variables().filter(|name| !name.contains('.'))
 }

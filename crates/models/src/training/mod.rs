@@ -24,7 +24,7 @@ pub fn train(
     options: &Options,
     watcher: &dyn Watcher,
 ) -> Result<Report, Error> {
-    let mut training = Training::new(file.as_ref(), output.as_ref(), options, watcher)?;
+    let mut training = Training::new(file.as_ref(), output.as_ref(), options, watcher, (1, true))?;
     Ok(Driver::new()
         .device(Cpu::new().threads(options.threads))
         .run(&mut training)?
@@ -37,18 +37,20 @@ pub struct Training<'a> {
     output: PathBuf,
     page: Option<OutputPath>,
     options: Options,
+    replicas: usize,
     watcher: &'a dyn Watcher,
     /// With the time that the first pass took.
     prepared: Option<(DataSet, Network, f64)>,
 }
 
 impl<'a> Training<'a> {
-    /// Checks the options and the paths.
+    /// Checks the options, and the paths if this process `writes`. The device must have so many `replicas` in all.
     pub fn new(
         file: &'a Path,
         output: &Path,
         options: &Options,
         watcher: &'a dyn Watcher,
+        (replicas, writes): (usize, bool),
     ) -> Result<Self, Error> {
         options.check()?;
         let is_same = |a: &Path, b: &Path| {
@@ -67,9 +69,23 @@ impl<'a> Training<'a> {
                 paths[index].display()
             )));
         }
-        OutputPath::check(output).map_err(Error::Path)?;
-        let page = options.report.as_ref().map(OutputPath::check).transpose().map_err(Error::Path)?;
-        Ok(Self { file, output: output.to_owned(), page, options: options.clone(), watcher, prepared: None })
+        writes.then(|| OutputPath::check(output)).transpose().map_err(Error::Path)?;
+        let page = options
+            .report
+            .as_ref()
+            .filter(|_| writes)
+            .map(OutputPath::check)
+            .transpose()
+            .map_err(Error::Path)?;
+        Ok(Self {
+            file,
+            output: output.to_owned(),
+            page,
+            options: options.clone(),
+            replicas,
+            watcher,
+            prepared: None,
+        })
     }
 
     fn prepare(&mut self) -> Result<Network, Error> {
@@ -78,7 +94,11 @@ impl<'a> Training<'a> {
         let data = DataSet::read(self.file, &self.options, team, self.watcher)?;
         let (encoder, sizes) = (&data.encoder, data.encoder.sizes());
         self.watcher.columns(encoder.schema.label(), &encoder.classes.0[1], &encoder.columns());
-        let network = Network { recipe: self.options.recipe(data.rows(Part::Training), sizes.slots), sizes };
+        let network = Network {
+            recipe: self.options.recipe(data.rows(Part::Training), sizes.slots),
+            sizes,
+            replicas: self.replicas,
+        };
         self.prepared = Some((data, network, start.elapsed().as_secs_f64()));
         Ok(network)
     }
@@ -95,6 +115,12 @@ impl Application for Training<'_> {
     fn accept(&mut self, executable: &Executable) -> Result<(), Error> {
         let compiled = Network::of(executable, true)?;
         self.options.adopt(compiled.recipe)?;
+        if compiled.replicas != self.replicas {
+            let (own, compiled) = (self.replicas, compiled.replicas);
+            return Err(Error::Option(format!(
+                "there are {own} replicas, but the executable was compiled for {compiled}"
+            )));
+        }
         let [own, compiled] = [self.prepare()?, compiled].map(|network| serde_json::json!(network.sizes));
         if own == compiled {
             Ok(())
@@ -109,6 +135,7 @@ impl Application for Training<'_> {
         let ((data, network, first_pass), start) =
             (self.prepared.take().expect("the driver builds or loads first"), Instant::now());
         let checkpoints = Checkpoints::new(&self.output, &data, network, &self.options);
+        checkpoints.compare(engine.ranks())?;
         let mut run = Run::start(engine, &data, network, checkpoints, &self.options, self.watcher)?;
         run.train()?;
         let (seconds, encoder) = (first_pass + start.elapsed().as_secs_f64(), &data.encoder);
@@ -118,8 +145,10 @@ impl Application for Training<'_> {
             history: run.state.history.clone(),
             best_epoch: run.state.best_epoch,
         };
-        model::save(&self.output, &details, &run.best, run.engine.executable())?;
-        run.checkpoints.remove();
+        if run.engine.ranks().is_first() {
+            model::save(&self.output, &details, &run.best, run.engine.executable())?;
+            run.checkpoints.remove();
+        }
 
         let best = details.history[details.best_epoch - 1];
         let report = Report {
@@ -138,11 +167,12 @@ impl Application for Training<'_> {
             columns: encoder.columns(),
             history: details.history,
         };
-        if let Some(path) = &self.page {
+        let metrics = self.options.report.is_some().then(|| run.validate_best()).transpose()?;
+        if let Some((path, mut metrics)) = self.page.as_ref().zip(metrics) {
             let text = page::render(
                 &self.file.file_name().unwrap_or_default().to_string_lossy(),
                 &report,
-                &mut run.validate_best()?,
+                &mut metrics,
             );
             path.write(|out| out.write_all(text.as_bytes()))?;
         }

@@ -126,6 +126,10 @@ impl Graph {
         self.0.per_replica(name).map_err(from_graph)
     }
 
+    fn shard(&mut self, table: Tensor) -> PyResult<()> {
+        self.0.shard(table.0).map_err(from_graph)
+    }
+
     fn factors(&mut self, name: &str, n: usize, solver: &Solver) -> PyResult<Factors> {
         self.0.factors(name, n, &solver.0).map(Factors).map_err(from_graph)
     }

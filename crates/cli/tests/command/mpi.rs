@@ -1,0 +1,101 @@
+//! Real ranks under Open MPI's `mpirun`, on shared memory.
+
+use std::fs::{self, File};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use halfstep_models::generate::World;
+use tempfile::TempDir;
+
+use crate::support::*;
+
+/// A hang ends in mpirun's own timeout, with an exit code that no test expects.
+fn mpirun(folder: &TempDir, ranks: usize, line: &str) -> Command {
+    let flags = "--allow-run-as-root --oversubscribe --timeout 120 --mca pml ob1 --mca btl self,vader \
+                 --mca osc sm,pt2pt --mca oob_tcp_if_include lo -n";
+    let mut command = Command::new("mpirun");
+    command
+        .args(flags.split(' '))
+        .args([&ranks.to_string(), HALFSTEP])
+        .args(line.split(' '))
+        .current_dir(folder);
+    command
+}
+
+#[test]
+fn schedules_and_chunks_leave_the_bits_alone() {
+    let folder = folder();
+    let x = |schedule: &str, chunk: &str| {
+        let line = format!("hpl -n 411 --block 32 --grid 2x3 --schedule {schedule} -o x.npy --json");
+        assert_eq!(json(finish(mpirun(&folder, 6, &line).env("HALFSTEP_MPI_CHUNK", chunk)))["passed"], true);
+        fs::read(folder.path().join("x.npy")).unwrap()
+    };
+    let plain = x("plain", "");
+    assert!(plain == x("lookahead", "") && plain == x("ring", ""));
+    assert!(plain == x("lookahead", "1001") && plain == x("ring --buffers 3", "1001"));
+}
+
+#[test]
+fn ranks_solve_files_and_the_demo() {
+    let folder = folder();
+    let capacitance = |done| json(done)["capacitance"].as_f64().unwrap();
+    let line = "demo --panels 7 --block 20 --precision i16 --json";
+    assert!(
+        (capacitance(finish(&mut mpirun(&folder, 4, line))) - capacitance(run(&folder, line))).abs() < 1e-13
+    );
+    assert_eq!(run(&folder, "solve a.csv a.csv -o identity.npy").code, 0);
+    for file in ["a.csv", "identity.npy"] {
+        let fields = json(finish(&mut mpirun(&folder, 3, &format!("solve {file} --block 1 --json"))));
+        assert!(fields["grid"] == "1x3" && fields["forward_error"].as_f64().unwrap() < 1e-14, "{fields}");
+    }
+}
+
+#[test]
+fn a_fault_ends_all_ranks_with_one_message() {
+    let folder = folder();
+    // Only the last rank reads the last entry.
+    assert_eq!(run(&folder, "solve a.csv a.csv -o nan.npy").code, 0);
+    let bytes = fs::read(folder.path().join("nan.npy")).unwrap();
+    fs::write(folder.path().join("nan.npy"), [&bytes[..bytes.len() - 8], &f64::NAN.to_le_bytes()].concat())
+        .unwrap();
+    for (line, code, message) in [
+        ("solve nan.npy --block 1", 2, "on rank 3: nan.npy: the value in row 2, column 2 is NaN"),
+        ("solve singular.csv --block 1", 3, "singular"),
+        ("solve typo.csv", 2, "line 2"),
+        ("solve huge.mtx", 2, "bytes"),
+        ("hpl --grid 3x1", 2, "does not fit 4 ranks"),
+        ("hpl --nonsense", 2, "--nonsense"),
+    ] {
+        let done = finish(&mut mpirun(&folder, 4, &format!("{line} -o x.npy")));
+        assert!(done.code == code && done.err.contains(message), "{line}: {} {}", done.code, done.err);
+        assert!(
+            done.err.matches("error: ").count() == 1 && !folder.path().join("x.npy").exists(),
+            "{}",
+            done.err
+        );
+    }
+}
+
+#[test]
+fn a_killed_rank_leaves_no_model_and_other_ranks_resume() {
+    let (folder, line) =
+        (folder(), "train clicks.csv -o model --epochs 4 --batch 200 --checkpoint-every 0.05 --json");
+    World::new(1).write(File::create(folder.path().join("clicks.csv")).unwrap(), 60_000).unwrap();
+    let mut job = mpirun(&folder, 2, line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    while !folder.path().join("model.checkpoint").exists() {
+        assert!(job.try_wait().unwrap().is_none());
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", job.id())).unwrap();
+    Command::new("sh")
+        .args(["-c", &format!("kill -9 {}", children.split_whitespace().last().unwrap())])
+        .status()
+        .unwrap();
+    assert!(!job.wait().unwrap().success() && !folder.path().join("model").exists());
+
+    let resumed = finish(&mut mpirun(&folder, 3, &format!("{line} --resume --report page.html")));
+    assert!(resumed.err.contains("resuming") && folder.path().join("page.html").exists(), "{}", resumed.err);
+    let [resumed, alone] = [resumed, run(&folder, line)].map(|done| json(done)["log_loss"].as_f64().unwrap());
+    assert!((resumed - alone).abs() < 1e-3, "{resumed} {alone}");
+    assert_eq!(json(finish(&mut mpirun(&folder, 2, "predict model clicks.csv --json")))["rows"], 60_000);
+}

@@ -1,0 +1,105 @@
+//! Tables whose rows are dealt out to the replicas: row r is number r / count on replica r mod count.
+//!
+//! A replica fetches each row that its batch names once, and works on those as on a small table of its own. It sums
+//! their gradients there too, so a popular row costs one message each way, however often it is used.
+
+use halfstep_comm::{CommError, Group};
+use halfstep_embedding::Integers;
+
+use crate::plan::Variable;
+
+/// One replica's place among all.
+#[derive(Clone, Copy)]
+pub(super) struct Shard {
+    pub(super) replica: usize,
+    pub(super) count: usize,
+}
+
+impl Shard {
+    /// Copies into `own` what it holds of `bytes`, which are the whole variable's from the byte `start` on.
+    pub(super) fn take(self, variable: &Variable, mut start: usize, mut bytes: &[u8], own: &mut [u8]) {
+        if !variable.is_sharded {
+            return own[start..][..bytes.len()].copy_from_slice(bytes);
+        }
+        let len = variable.row_bytes();
+        while let Some(piece) =
+            bytes.split_off(..bytes.len().min(len - start % len)).filter(|own| !own.is_empty())
+        {
+            if start / len % self.count == self.replica {
+                own[start / len / self.count * len + start % len..][..piece.len()].copy_from_slice(piece);
+            }
+            start += piece.len();
+        }
+    }
+
+    /// Copies `own` to its places in the `whole` of a sharded variable.
+    pub(super) fn put(self, variable: &Variable, own: &[u8], whole: &mut [u8]) {
+        let rows = whole.chunks_mut(variable.row_bytes()).skip(self.replica).step_by(self.count);
+        rows.zip(own.chunks(variable.row_bytes())).for_each(|(row, own)| row.copy_from_slice(own));
+    }
+}
+
+/// The different rows that a batch names. The small table has them by owner, and then one row for padding.
+pub(super) struct Wanted<'a> {
+    replicas: Group<'a>,
+    /// For each owner, their numbers there.
+    rows: Vec<Vec<i64>>,
+    /// For each index of the batch, its row in the small table.
+    pub(super) places: Vec<i64>,
+}
+
+impl<'a> Wanted<'a> {
+    /// The `indices` have been checked, so they are below 2³².
+    pub(super) fn new(replicas: Group<'a>, indices: Integers<'_>, padding: Option<usize>) -> Self {
+        let (count, mut rows) = (replicas.size(), vec![Vec::new(); replicas.size()]);
+        let mut by_owner = vec![Vec::new(); count];
+        for (position, row) in (0..indices.len()).map(|position| (position, indices.get(position) as usize)) {
+            if Some(row) != padding {
+                by_owner[row % count].push(((row / count) as u64) << 32 | position as u64);
+            }
+        }
+        let (mut places, mut next) = (vec![-1; indices.len()], 0);
+        for (mut uses, rows) in by_owner.into_iter().zip(&mut rows) {
+            uses.sort_unstable();
+            for uses in uses.chunk_by(|a, b| a >> 32 == b >> 32) {
+                rows.push((uses[0] >> 32) as i64);
+                uses.iter().for_each(|&own| places[own as u32 as usize] = next);
+                next += 1;
+            }
+        }
+        places.iter_mut().filter(|place| **place < 0).for_each(|place| *place = next);
+        Self { replicas, rows, places }
+    }
+
+    /// The rows of the small table before its padding.
+    pub(super) fn count(&self) -> usize {
+        self.rows.iter().map(Vec::len).sum()
+    }
+
+    /// Fills the `small` table, and serves the other replicas from this one's `shard`.
+    pub(super) fn fetch(
+        &self,
+        shard: &[u8],
+        row_bytes: usize,
+        mut small: &mut [u8],
+    ) -> Result<(), CommError> {
+        let serve = |rows: &Vec<i64>| {
+            rows.iter()
+                .map(|&row| &shard[row as usize * row_bytes..][..row_bytes])
+                .collect::<Vec<_>>()
+                .concat()
+        };
+        let served = self.replicas.all_to_all(self.rows.clone())?.iter().map(serve).collect();
+        for part in self.replicas.all_to_all(served)? {
+            small.split_off_mut(..part.len()).expect("the rows that were asked for").copy_from_slice(&part);
+        }
+        Ok(())
+    }
+
+    /// Sends the small table's `gradient` to the owners. Returns the rows and gradients that came here, by replica.
+    pub(super) fn deliver(self, mut gradient: &[f32], dim: usize) -> Result<(Vec<i64>, Vec<f32>), CommError> {
+        let part = |rows: &Vec<i64>| gradient.split_off(..rows.len() * dim).expect("a row for each").to_vec();
+        let gradients = self.replicas.all_to_all(self.rows.iter().map(part).collect())?;
+        Ok((self.replicas.all_to_all(self.rows)?.concat(), gradients.concat()))
+    }
+}
