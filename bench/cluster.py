@@ -20,9 +20,18 @@ BLOCK = 256
 
 
 def launch(ranks: int, *command: object) -> str:
-    flags = ["--allow-run-as-root"] * (os.geteuid() == 0) + ["--mca", "btl", "self,vader", "--mca", "pml", "ob1"]
+    flags = ["--allow-run-as-root"] * (os.geteuid() == 0) + [
+        "--mca",
+        "btl",
+        "self,vader",
+        "--mca",
+        "pml",
+        "ob1",
+    ]
     words = (["mpirun", *flags, "-n", ranks] if ranks > 1 else []) + list(command)
-    return subprocess.check_output(list(map(str, words)), text=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
+    return subprocess.check_output(
+        list(map(str, words)), text=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    )
 
 
 def hpl(n: int, p: int, q: int, precision: str, threads: int = 1) -> dict[str, Any]:
@@ -39,7 +48,9 @@ def race(n: int = 8192) -> None:
             theirs = float(launch(2, peer, n, 192, 1, 2))
             ours = [hpl(n, 1, 2, precision)["seconds"] for precision in ("i16", "bf16", "f16")]
             rounds.append([theirs / own for own in ours] + [hpl(n, 1, 1, "i16", 2)["seconds"] / ours[0]])
-    for name, ratios in zip(("i16", "bf16", "f16", "ranks against threads"), zip(*rounds, strict=True), strict=True):
+    for name, ratios in zip(
+        ("i16", "bf16", "f16", "ranks against threads"), zip(*rounds, strict=True), strict=True
+    ):
         print(f"| {name} | {median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f}) |")
 
 
@@ -56,7 +67,10 @@ class Rank:
 
     def seconds(self, n: int, block: int, p: int, q: int, iterations: int = 3) -> float:
         ranks, hops = p * q, math.ceil(math.log2(p * q))
-        compute = (2 / 3 * n**3 - n * n * block) / ranks / self.updates + n * n / ranks / self.entries
+        busiest = 1 + 1.5 * block * (p + q - 2) / n
+        compute = (
+            2 / 3 * n**3 - n * n * block
+        ) * busiest / ranks / self.updates + n * n / ranks / self.entries
         panels = n * n * block / 2 * (1 / ranks / self.panels + 1 / q / self.rows)
         sent = n * n * ((p > 1) / q + (q > 1) / p) + (iterations + 2) * 16 * n * hops
         messages = n / block * (p + 4 * (iterations + 1) * hops) * (ranks > 1)
@@ -64,13 +78,16 @@ class Rank:
 
 
 def fit(n: int = 8192) -> Rank:
-    runs = [hpl(n, 1, 1, "f16")["phases"] for _ in range(ROUNDS)]
-    rates = (1e9 * median(run[name]["gflops"] for run in runs) for name in ("updates", "panels", "rows"))
-    return Rank(*rates, n * n / median(run["scaling"]["mean"] + run["refinement"]["mean"] for run in runs))
+    """From two ranks, since a core is slower while its neighbour works."""
+    runs = [hpl(n, 1, 2, "f16")["phases"] for _ in range(ROUNDS)]
+    rates = (1e9 / 2 * median(run[name]["gflops"] for run in runs) for name in ("updates", "panels", "rows"))
+    return Rank(
+        *rates, n * n / 2 / median(run["scaling"]["mean"] + run["refinement"]["mean"] for run in runs)
+    )
 
 
 def check(rank: Rank) -> None:
-    for n, p, q in [(4096, 1, 2), (8192, 1, 2), (8192, 2, 1), (16384, 1, 2)]:
+    for n, p, q in [(4096, 1, 2), (8192, 1, 1), (8192, 2, 1), (12288, 1, 2)]:
         measured = median(hpl(n, p, q, "f16")["seconds"] for _ in range(3))
         print(f"| {n} | {p}×{q} | {rank.seconds(n, BLOCK, p, q):.2f} | {measured:.2f} |")
 
@@ -78,13 +95,17 @@ def check(rank: Rank) -> None:
 def project(rank: Rank) -> None:
     """Nodes of 64 such cores and 256 GB, as 8 ranks that share a link of 25 GB/s."""
     rank = replace(
-        Rank(8 * rank.updates, 8 * rank.panels, 8 * rank.rows, 8 * rank.entries), bytes_a_second=25e9 / 8, latency=2e-6
+        Rank(8 * rank.updates, 8 * rank.panels, 8 * rank.rows, 8 * rank.entries),
+        bytes_a_second=25e9 / 8,
+        latency=2e-6,
     )
     for nodes, p, q in [(64, 16, 32), (1024, 64, 128)]:
         n = round(math.sqrt(nodes * 0.8 * 256e9 / 4), -4)
         seconds = rank.seconds(int(n), BLOCK, p, q)
         rate = 2 / 3 * n**3 / seconds
-        print(f"| {nodes} | {p}×{q} | {n:,.0f} | {seconds:,.0f} | {rate / 1e15:.2f} | {rate / p / q / rank.updates:.0%} |")
+        print(
+            f"| {nodes} | {p}×{q} | {n:,.0f} | {seconds:,.0f} | {rate / 1e15:.2f} | {rate / p / q / rank.updates:.0%} |"
+        )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,10 @@ def test_a_model_trains_and_predicts_from_gzipped_text(tmp_path):
     rng, data, model = np.random.default_rng(0), tmp_path / "data.csv.gz", tmp_path / "model"
     items, prices = rng.integers(200, size=6000), rng.normal(size=6000)
     sold = rng.normal(size=200)[items] - prices + rng.normal(size=6000) / 2 > 0
-    lines = [f"{item};{price:.3f};{label}".replace(".", ",") for item, price, label in zip(items, prices, sold, strict=True)]
+    lines = [
+        f"{item};{price:.3f};{label}".replace(".", ",")
+        for item, price, label in zip(items, prices, sold, strict=True)
+    ]
     data.write_bytes(gzip.compress("\n".join(["Sales in May", "item;price;sold", *lines]).encode()))
 
     with pytest.warns(halfstep.InputWarning, match="title"):
