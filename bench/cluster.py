@@ -103,9 +103,8 @@ def project(rank: Rank) -> None:
         n = round(math.sqrt(nodes * 0.8 * 256e9 / 4), -4)
         seconds = rank.seconds(int(n), BLOCK, p, q)
         rate = 2 / 3 * n**3 / seconds
-        print(
-            f"| {nodes} | {p}×{q} | {n:,.0f} | {seconds:,.0f} | {rate / 1e15:.2f} | {rate / p / q / rank.updates:.0%} |"
-        )
+        share = rate / p / q / rank.updates
+        print(f"| {nodes} | {p}×{q} | {n:,.0f} | {seconds:,.0f} | {rate / 1e15:.2f} | {share:.0%} |")
 
 
 if __name__ == "__main__":

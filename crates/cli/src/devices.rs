@@ -14,11 +14,21 @@ pub(crate) fn run(common: &Common) -> Result<(), Failure> {
     let machine = Machine::new(common.isa.0, common.threads).map_err(halfstep::Error::from)?;
     let (isa, threads, cores, features) =
         (machine.cpu.isa(), machine.team.size(), Cpu::cores(), Processor::features());
+    let chosen = machine.cpu;
     let held: Vec<_> = cores.iter().filter(|(_, is_held)| *is_held).map(|core| core.0).collect();
     let mut sets: Vec<_> = Processor::variants().iter().map(|own| own.isa().name()).collect();
     sets.dedup();
     let lines = [
-        ("cpu", format!("{isa} kernels on {}", counted(threads, "thread"))),
+        ("cpu", format!("{} kernels on {}", chosen.name(), counted(threads, "thread"))),
+        ("", format!("fastest precision: {}, and for hpl {}", chosen.fastest(), chosen.fastest_half())),
+        (
+            "",
+            format!(
+                "core: {}, with {} KiB of second-level cache",
+                Processor::core(),
+                chosen.l2_bytes() >> 10
+            ),
+        ),
         (
             "",
             format!(
@@ -32,6 +42,6 @@ pub(crate) fn run(common: &Common) -> Result<(), Failure> {
         ("model", "portable kernels, and any number of replicas in one process".to_owned()),
     ];
     let cores: Vec<_> = cores.iter().map(|core| core.0).collect();
-    let cpu = json!({"name": "cpu", "isa": isa, "threads": threads, "cores": cores, "held": held, "instruction_sets": sets, "features": features});
+    let cpu = json!({"name": "cpu", "isa": isa, "kernels": chosen.name(), "precision": chosen.fastest(), "core": Processor::core(), "l2_bytes": chosen.l2_bytes(), "threads": threads, "cores": cores, "held": held, "instruction_sets": sets, "features": features});
     print(common.json, &json!({"devices": [cpu, {"name": "model", "isa": "portable"}]}), &lines)
 }

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use halfstep::Isa;
 use halfstep::graph::{Application, Compiler, Cpu, Driver, Engine, Executable, Graph, Model};
+use halfstep::{Isa, Precision};
 use halfstep_comm::CommError;
 use serde_json::json;
 
@@ -73,7 +73,7 @@ fn check_alike(common: &Common) -> Result<(), Failure> {
     let own = format!(
         "{} {:?}",
         env!("CARGO_PKG_VERSION"),
-        cpu.map(|cpu| (cpu, cpu.i16_speedup(), cpu.fastest_half()))
+        cpu.map(|cpu| (cpu, cpu.speedup(Precision::I16), cpu.speedup(Precision::Bf16)))
     );
     if !common.job.ranks.all().agree(own.as_bytes())? {
         let failure =

@@ -29,7 +29,7 @@ impl Ladder {
         if self.n < SMALLEST_NARROWED {
             return Precision::F64;
         }
-        self.cheapest([Precision::F64, Precision::F32, Precision::I16])
+        self.cheapest([Precision::F64, Precision::F32, self.cpu.fastest()])
     }
 
     /// What follows factors that failed with the share `remaining` of the probe's residual left.
@@ -67,7 +67,8 @@ impl Ladder {
             Precision::F32 => (flops / 2.0, 4.0, 4.0),
             _ => {
                 let in_panels = flops.min(Settings::default().block_for(self.n) as f64);
-                ((in_panels + (flops - in_panels) / self.cpu.i16_speedup()) / 2.0, 4.0, 8.0)
+                let steps = if precision == Precision::Bf16 { 16.0 } else { 8.0 };
+                ((in_panels + (flops - in_panels) / self.cpu.speedup(precision)) / 2.0, 4.0, steps)
             }
         };
         arithmetic + passes * BYTE * precision.storage().bytes() as f64 + steps * self.step(precision)
@@ -88,10 +89,9 @@ mod tests {
     fn the_first_rung_follows_the_sizes_and_the_core() {
         for cpu in Cpu::variants() {
             let first = |n, right_hand_sides| Ladder { cpu, n, right_hand_sides }.first();
-            let narrowest = if cpu.i16_speedup() > 1.0 { Precision::I16 } else { Precision::F32 };
             assert_eq!(first(100, 1), Precision::F64);
             assert_eq!(first(1000, 1), Precision::F32);
-            assert_eq!(first(8192, 1), narrowest);
+            assert_eq!(first(8192, 1), cpu.fastest());
             assert_eq!(first(8192, 8192), Precision::F64);
         }
     }

@@ -29,7 +29,7 @@ fn rate<T: Scalar>(cpu: Cpu, precision: Precision, n: usize) -> f64 {
 fn main() {
     for cpu in Cpu::variants() {
         let n = if cpu.isa() == Isa::Portable { 1024 } else { 6144 };
-        println!("{cpu:?}");
+        println!("{}", cpu.name());
         for &precision in Precision::ALL {
             let rate = if precision == Precision::F64 { rate::<f64> } else { rate::<f32> };
             println!("  {precision:<4} {:6.1} Gflop/s", rate(cpu, precision, n));

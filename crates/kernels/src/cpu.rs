@@ -2,9 +2,22 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::OnceLock;
 
-use crate::jit;
+use crate::hardware::hardware;
+use crate::{Precision, jit};
+
+/// Each distinct set of kernels: its name, and the extensions that it uses.
+const VARIANTS: [(&str, Isa, &[&str]); 9] = [
+    ("portable", Isa::Portable, &[]),
+    ("avx2", Isa::Avx2, &[]),
+    ("avx_vnni", Isa::Avx2, &["avxvnni"]),
+    ("avx512", Isa::Avx512, &[]),
+    ("avx512_vnni", Isa::Avx512, &["avx512vnni"]),
+    ("avx512_bf16", Isa::Avx512, &["avx512vnni", "avx512bf16"]),
+    ("neon", Isa::Neon, &[]),
+    ("neon_fhm", Isa::Neon, &["fhm"]),
+    ("neon_bf16", Isa::Neon, &["fhm", "bf16"]),
+];
 
 /// An instruction set for which there are kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -13,10 +26,12 @@ use crate::jit;
 pub enum Isa {
     /// Plain Rust, for any CPU.
     Portable,
-    /// AVX2 with FMA and F16C.
+    /// AVX2 with FMA and F16C, and AVX-VNNI where the CPU has it.
     Avx2,
     /// AVX-512 F, BW, DQ and VL, and VNNI and BF16 where the CPU has them.
     Avx512,
+    /// AArch64's NEON, and FMLAL and BFMMLA where the CPU has them.
+    Neon,
 }
 
 /// An instruction set cannot be used.
@@ -24,7 +39,9 @@ pub enum Isa {
 #[non_exhaustive]
 pub enum IsaError {
     /// There are no kernels under this name.
-    #[error("there are no kernels for the instruction set {0:?}; choose auto, portable, avx2 or avx512")]
+    #[error(
+        "there are no kernels for the instruction set {0:?}; choose auto, portable, avx2, avx512 or neon"
+    )]
     Unknown(String),
     /// The CPU lacks these features of the set.
     #[error("the {0} kernels need features that this CPU lacks: {list}", list = .1.join(", "))]
@@ -33,7 +50,7 @@ pub enum IsaError {
 
 impl Isa {
     /// Slowest first.
-    const ALL: [Self; 3] = [Self::Portable, Self::Avx2, Self::Avx512];
+    const ALL: [Self; 4] = [Self::Portable, Self::Avx2, Self::Avx512, Self::Neon];
 
     /// The name used in flags and reports.
     pub fn name(self) -> &'static str {
@@ -41,16 +58,17 @@ impl Isa {
             Self::Portable => "portable",
             Self::Avx2 => "avx2",
             Self::Avx512 => "avx512",
+            Self::Neon => "neon",
         }
     }
 
-    fn missing_features(self) -> Vec<&'static str> {
-        let needed: &[&str] = match self {
+    fn features(self) -> &'static [&'static str] {
+        match self {
             Self::Portable => &[],
             Self::Avx2 => &["avx2", "fma", "f16c"],
             Self::Avx512 => &["avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl"],
-        };
-        needed.iter().copied().filter(|feature| !hardware().features.contains(feature)).collect()
+            Self::Neon => &["neon"],
+        }
     }
 }
 
@@ -73,13 +91,13 @@ impl FromStr for Isa {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cpu {
     isa: Isa,
-    dot_i16: bool,
-    dot_bf16: bool,
+    /// Its place in [`VARIANTS`].
+    variant: usize,
 }
 
 impl Cpu {
     /// The portable kernels, which run anywhere.
-    pub const PORTABLE: Self = Self { isa: Isa::Portable, dot_i16: false, dot_bf16: false };
+    pub const PORTABLE: Self = Self { isa: Isa::Portable, variant: 0 };
 
     /// The instruction set asked for, else the one in `HALFSTEP_ISA`, else the fastest. Where the system forbids
     /// executable memory, the result is always the portable set.
@@ -90,27 +108,37 @@ impl Cpu {
         };
         let cpu = match isa.map(Ok).or_else(from_environment) {
             Some(isa) => Self::with(isa?)?,
-            None => Isa::ALL.into_iter().rev().find_map(|isa| Self::with(isa).ok()).unwrap_or(Self::PORTABLE),
+            None => Self::usable().next_back().unwrap_or(Self::PORTABLE),
         };
         Ok(if cpu.isa == Isa::Portable || jit::can_execute() { cpu } else { Self::PORTABLE })
     }
 
-    /// Every distinct set of kernels that this processor can run, for tests and benchmarks.
+    /// Every distinct set of kernels that this processor can run, slowest first.
     pub fn variants() -> Vec<Self> {
-        let usable = Isa::ALL.into_iter().filter_map(|isa| Self::with(isa).ok());
-        let mut all: Vec<Self> =
-            usable.flat_map(|cpu| [Self { isa: cpu.isa, ..Self::PORTABLE }, cpu]).collect();
-        all.dedup();
-        all
+        Self::usable().collect()
+    }
+
+    /// The set of kernels with this name, if this processor can run it.
+    pub fn variant(name: &str) -> Option<Self> {
+        Self::usable().find(|cpu| cpu.name() == name)
+    }
+
+    fn usable() -> impl DoubleEndedIterator<Item = Self> {
+        let has = |features: &[&str]| features.iter().all(|feature| hardware().features.contains(feature));
+        let usable =
+            VARIANTS.into_iter().enumerate().filter(move |(_, own)| has(own.1.features()) && has(own.2));
+        usable.map(|(variant, (_, isa, _))| Self { isa, variant })
     }
 
     fn with(isa: Isa) -> Result<Self, IsaError> {
-        let missing = isa.missing_features();
-        if !missing.is_empty() {
-            return Err(IsaError::Missing(isa, missing));
-        }
-        let extension = |feature| isa == Isa::Avx512 && hardware().features.contains(&feature);
-        Ok(Self { isa, dot_i16: extension("avx512vnni"), dot_bf16: extension("avx512bf16") })
+        let missing =
+            || isa.features().iter().copied().filter(|feature| !hardware().features.contains(feature));
+        Self::usable().rfind(|cpu| cpu.isa == isa).ok_or_else(|| IsaError::Missing(isa, missing().collect()))
+    }
+
+    /// The name of its set of kernels, such as `avx512_vnni`.
+    pub fn name(self) -> &'static str {
+        VARIANTS[self.variant].0
     }
 
     /// The instruction set in use.
@@ -123,37 +151,62 @@ impl Cpu {
         &hardware().features
     }
 
-    /// How many times faster than fp32 this core multiplies matrices in i16.
-    pub fn i16_speedup(self) -> f64 {
-        match self.isa {
-            Isa::Avx512 if self.dot_i16 => 1.9,
-            Isa::Avx2 if hardware().fast_integers => 1.55,
+    /// The kind of core, as far as it matters to the kernels.
+    pub fn core() -> &'static str {
+        hardware().core.name
+    }
+
+    /// How many times faster than in fp32 this core multiplies matrices in a 16-bit `precision`.
+    pub fn speedup(self, precision: Precision) -> f64 {
+        match precision {
+            Precision::I16 if self.has_dot_i16() => 1.9,
+            Precision::I16 if self.isa == Isa::Avx2 => hardware().core.paired_i16,
+            Precision::Bf16 if self.has_dot_bf16() => hardware().core.dot_bf16,
             _ => 1.0,
         }
     }
 
-    /// The fastest 16-bit floating-point format. Intel's `vdpbf16ps` does no more than its FMA.
-    pub fn fastest_half(self) -> crate::Precision {
-        if self.dot_bf16 && hardware().is_amd { crate::Precision::Bf16 } else { crate::Precision::F16 }
+    /// The fastest precision. Of equals, the most accurate, which may be `f32`.
+    pub fn fastest(self) -> Precision {
+        self.fastest_of([Precision::F32, Precision::I16, Precision::Bf16])
+    }
+
+    /// The fastest 16-bit floating-point format.
+    pub fn fastest_half(self) -> Precision {
+        self.fastest_of([Precision::F16, Precision::Bf16])
+    }
+
+    fn fastest_of<const N: usize>(self, choices: [Precision; N]) -> Precision {
+        choices
+            .into_iter()
+            .fold(choices[0], |best, next| if self.speedup(next) > self.speedup(best) { next } else { best })
+    }
+
+    fn uses(self, extension: &str) -> bool {
+        VARIANTS[self.variant].2.contains(&extension)
     }
 
     /// Whether `vpdpwssd` may be used.
     pub(crate) fn has_dot_i16(self) -> bool {
-        self.dot_i16
+        self.uses("avx512vnni") || self.uses("avxvnni")
     }
 
-    /// Whether `vdpbf16ps` may be used.
+    /// Whether `vdpbf16ps` or `BFMMLA` may be used.
     pub(crate) fn has_dot_bf16(self) -> bool {
-        self.dot_bf16
+        self.uses("avx512bf16") || self.uses("bf16")
     }
 
-    /// Whether the first-level cache can wait for as many lines at once as main memory can deliver.
+    /// Whether `FMLAL` may be used.
+    pub(crate) fn has_long_f16(self) -> bool {
+        self.uses("fhm")
+    }
+
     pub(crate) fn has_deep_first_level(self) -> bool {
-        hardware().deep_first_level
+        hardware().core.deep_first_level
     }
 
     /// Bytes of second-level cache for one core.
-    pub(crate) fn l2_bytes(self) -> usize {
+    pub fn l2_bytes(self) -> usize {
         hardware().l2_bytes.unwrap_or(256 << 10)
     }
 
@@ -174,65 +227,13 @@ impl Cpu {
             }
 
             match self.isa {
-                // SAFETY: `Cpu::with` found every feature that the function enables.
+                // SAFETY: `Cpu::usable` found every feature that the function enables.
                 Isa::Avx2 => return unsafe { avx2(body) },
                 // SAFETY: as above.
                 Isa::Avx512 => return unsafe { avx512(body) },
-                Isa::Portable => {}
+                Isa::Portable | Isa::Neon => {}
             }
         }
         body()
     }
-}
-
-#[derive(Default)]
-struct Hardware {
-    features: Vec<&'static str>,
-    /// Whether a `vpmaddwd` and its `vpaddd` can issue at about the rate of one FMA.
-    fast_integers: bool,
-    deep_first_level: bool,
-    is_amd: bool,
-    l2_bytes: Option<usize>,
-}
-
-fn hardware() -> &'static Hardware {
-    static DETECTED: OnceLock<Hardware> = OnceLock::new();
-    DETECTED.get_or_init(detect)
-}
-
-#[cfg(target_arch = "x86_64")]
-fn detect() -> Hardware {
-    use std::arch::x86_64::__cpuid;
-
-    macro_rules! present {
-        ($($name:tt)*) => { [$(is_x86_feature_detected!($name).then_some($name)),*] };
-    }
-    let features =
-        present!("avx2" "fma" "f16c" "avx512f" "avx512bw" "avx512dq" "avx512vl" "avx512vnni" "avx512bf16");
-
-    let signature = __cpuid(1).eax;
-    let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
-    let vendor = __cpuid(0).ebx.to_le_bytes();
-    let fast_integers = match &vendor {
-        // Zen3 and later.
-        b"Auth" => family >= 0x19,
-        // Skylake, which brought both XSAVEC and a second integer multiplier, and later.
-        b"Genu" => is_x86_feature_detected!("xsavec"),
-        _ => false,
-    };
-    let l2_kilobytes =
-        if __cpuid(0x8000_0000).eax >= 0x8000_0006 { __cpuid(0x8000_0006).ecx >> 16 } else { 0 };
-    Hardware {
-        features: features.into_iter().flatten().collect(),
-        fast_integers,
-        is_amd: &vendor == b"Auth",
-        // Zen5 and later.
-        deep_first_level: &vendor == b"Auth" && family >= 0x1a,
-        l2_bytes: (l2_kilobytes > 0).then_some(l2_kilobytes as usize * 1024),
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn detect() -> Hardware {
-    Hardware::default()
 }

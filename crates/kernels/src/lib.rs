@@ -9,6 +9,7 @@ mod cpu;
 pub mod elementwise;
 pub mod embedding;
 pub mod half_sums;
+mod hardware;
 mod jit;
 mod matrix;
 pub mod memory;
@@ -23,6 +24,8 @@ mod reduction;
 mod scalar;
 mod system;
 mod team;
+#[cfg(test)]
+mod testing;
 mod transpose;
 pub mod vector;
 mod view;

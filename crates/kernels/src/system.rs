@@ -2,6 +2,14 @@
 
 pub(crate) use imp::{CoreSet, available_memory, loaded_symbol, prefer_huge_pages};
 
+/// What Linux says of the first core. Other systems have no such file.
+#[cfg(target_arch = "aarch64")]
+pub(crate) fn of_first_core(name: &str) -> Option<String> {
+    std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/{name}"))
+        .ok()
+        .map(|text| text.trim().to_owned())
+}
+
 #[cfg(target_os = "linux")]
 mod imp {
     use std::ffi::{CStr, CString, c_void};

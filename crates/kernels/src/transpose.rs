@@ -51,7 +51,39 @@ fn turn_in_registers<T: Scalar>(cpu: Cpu, from: MatRef<'_, T>, to: &mut MatMut<'
     unsafe { avx2::turn(from, to) }
 }
 
-#[cfg(not(target_arch = "x86_64"))]
+#[cfg(target_arch = "aarch64")]
+fn turn_in_registers<T: Scalar>(cpu: Cpu, from: MatRef<'_, T>, to: &mut MatMut<'_, T>) -> (usize, usize) {
+    use std::arch::aarch64::*;
+
+    let side = 16 / size_of::<T>();
+    let [rows, columns] = [from.rows(), from.columns()]
+        .map(|len| if cpu.isa() == crate::Isa::Neon { len / side * side } else { 0 });
+    for (column, row) in
+        (0..columns).step_by(side).flat_map(|column| (0..rows).step_by(side).map(move |row| (column, row)))
+    {
+        let load = |i: usize| {
+            bytemuck::pod_read_unaligned(bytemuck::cast_slice(&from.line(row + i)[column..][..side]))
+        };
+        let mut store_pair = |j: usize, a: uint32x4_t, b: uint32x4_t| {
+            let [a, b] = [a, b].map(bytemuck::cast);
+            // SAFETY: every AArch64 CPU that Rust supports with its standard library has NEON.
+            for (j, values) in (j..).zip(unsafe { [vzip1q_u64(a, b), vzip2q_u64(a, b)] }) {
+                to.line(column + j)[row..][..side].copy_from_slice(bytemuck::cast_slice(&[values]));
+            }
+        };
+        if side == 2 {
+            store_pair(0, load(0), load(1));
+        } else {
+            // SAFETY: as above.
+            let [top, bottom] = unsafe { [vzipq_u32(load(0), load(1)), vzipq_u32(load(2), load(3))] };
+            store_pair(0, top.0, bottom.0);
+            store_pair(2, top.1, bottom.1);
+        }
+    }
+    (rows, columns)
+}
+
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 fn turn_in_registers<T: Scalar>(_: Cpu, _: MatRef<'_, T>, _: &mut MatMut<'_, T>) -> (usize, usize) {
     (0, 0)
 }

@@ -49,7 +49,14 @@ pub fn prefetch<T>(values: &[T]) {
         // SAFETY: every x86-64 CPU has this instruction, which changes nothing that a program can see.
         unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast()) };
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    for value in values.iter().step_by((64 / size_of::<T>()).max(1)) {
+        // SAFETY: this instruction changes nothing that a program can see.
+        unsafe {
+            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) value, options(nostack, readonly, preserves_flags))
+        };
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = values;
 }
 

@@ -2,6 +2,8 @@
 //!
 //! They run on the calling thread, and every instruction set gives the same bits.
 
+#[cfg(target_arch = "aarch64")]
+mod arm;
 mod bags;
 mod layout;
 mod pool;

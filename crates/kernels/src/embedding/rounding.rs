@@ -2,16 +2,28 @@
 //!
 //! Generated code does the same operations as the functions here.
 
+use super::Format;
 use crate::Cpu;
 use crate::precision::{from_f16, to_bf16, to_f16};
 
-pub(super) const LARGEST_F16: f32 = 65_504.0;
-pub(super) const LARGEST_BF16: f32 = f32::from_bits(0x7f7f_0000);
-pub(super) const SIGN_AND_EXPONENT: u32 = 0xff80_0000;
+const LARGEST_F16: f32 = 65_504.0;
+const LARGEST_BF16: f32 = f32::from_bits(0x7f7f_0000);
+const SIGN_AND_EXPONENT: u32 = 0xff80_0000;
 /// 2⁻¹⁴, below which the spacing of fp16 no longer shrinks.
-pub(super) const SMALLEST_NORMAL_F16: u32 = 113 << 23;
+const SMALLEST_NORMAL_F16: u32 = 113 << 23;
 /// The bits of an `f32` that fp16 lacks.
 pub(super) const DROPPED_BY_F16: u32 = 13;
+
+/// What generated code keeps in registers: the bounds, and then two numbers for the rounding itself.
+pub(super) fn constants(format: Format) -> &'static [u32] {
+    match format {
+        Format::F32 => &[],
+        Format::F16 => {
+            const { &[LARGEST_F16.to_bits(), (-LARGEST_F16).to_bits(), SIGN_AND_EXPONENT, SMALLEST_NORMAL_F16] }
+        }
+        Format::Bf16 => const { &[LARGEST_BF16.to_bits(), (-LARGEST_BF16).to_bits(), 1, 0x7fff] },
+    }
+}
 
 /// How a 16-bit table stores a value that it cannot hold exactly. All three stop at the largest finite value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]

@@ -45,7 +45,10 @@ impl Code {
 fn map(bytes: &[u8]) -> io::Result<Mmap> {
     let mut pages = MmapMut::map_anon(bytes.len())?;
     pages.copy_from_slice(bytes);
-    pages.make_exec()
+    let pages = pages.make_exec()?;
+    #[cfg(target_arch = "aarch64")]
+    super::arm::make_visible(&pages);
+    Ok(pages)
 }
 
 /// Whether the system allows generated code at all.

@@ -1,5 +1,7 @@
 //! Code generated at run time: a descriptor says what is wanted, and is the key under which the code is kept.
 
+#[cfg(target_arch = "aarch64")]
+pub(crate) mod arm;
 mod executable;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod x86;
@@ -59,7 +61,9 @@ fn dump(folder: &Path, name: &str, bytes: &[u8]) {
 #[cfg(target_arch = "x86_64")]
 use x86::disassemble;
 
+/// An assembler takes these lines, and its own tools show them as instructions.
 #[cfg(not(target_arch = "x86_64"))]
 fn disassemble(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!(".byte {byte:#04x}\n")).collect()
+    let word = |bytes: &[u8; 4]| format!(".inst {:#010x}\n", u32::from_le_bytes(*bytes));
+    bytes.as_chunks().0.iter().map(word).collect()
 }

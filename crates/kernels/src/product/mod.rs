@@ -1,5 +1,7 @@
 //! Matrix products. The kernels are all of the form C ← C − A·B.
 
+#[cfg(target_arch = "aarch64")]
+mod arm;
 mod general;
 mod pack;
 mod packed;

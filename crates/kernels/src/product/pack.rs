@@ -57,17 +57,23 @@ struct Band<'a, T> {
 
 impl<T: Scalar> Band<'_, T> {
     fn pack<const WIDTH: usize>(self, multiply: Multiply) {
-        let pair = |narrow: fn(f32) -> u16, a, b| bytemuck::cast::<_, u32>([narrow(a), narrow(b)]);
+        let pair =
+            |narrow: fn(f32) -> u16, [a, b]: [f32; 2]| bytemuck::cast::<_, u32>([narrow(a), narrow(b)]);
         match multiply {
             Multiply::F64 | Multiply::F32 => self.plain::<WIDTH>(),
-            // Only `f32` is narrowed; this keeps the code below out of the `f64` build.
+            // These conditions keep code out of the builds that can never reach it.
             _ if size_of::<T>() != size_of::<f32>() => unreachable!("16-bit products are stored in f32"),
-            Multiply::WidenedF16 => self.narrow::<WIDTH, _>(float_scale, |a, _| to_f16(a)),
-            Multiply::WidenedBf16 => self.narrow::<WIDTH, _>(float_scale, |a, _| to_bf16(a)),
-            Multiply::DotBf16 => self.narrow::<WIDTH, _>(float_scale, |a, b| pair(to_bf16, a, b)),
-            Multiply::PairedI16 | Multiply::DotI16 => {
-                self.narrow::<WIDTH, _>(integer_scale, |a, b| pair(to_i16, a, b));
+            Multiply::WidenedF16 | Multiply::LongF16 => {
+                self.narrow::<WIDTH, 1, _>(float_scale, |[a]| to_f16(a))
             }
+            Multiply::WidenedBf16 => self.narrow::<WIDTH, 1, _>(float_scale, |[a]| to_bf16(a)),
+            Multiply::DotBf16 => self.narrow::<WIDTH, 2, _>(float_scale, |values| pair(to_bf16, values)),
+            Multiply::PairedI16 | Multiply::DotI16 => {
+                self.narrow::<WIDTH, 2, _>(integer_scale, |values| pair(to_i16, values))
+            }
+            _ if !cfg!(target_arch = "aarch64") => unreachable!("only NEON has the others"),
+            Multiply::LongI16 => self.narrow::<WIDTH, 1, _>(integer_scale, |[a]| to_i16(a)),
+            Multiply::MatrixBf16 => self.narrow::<WIDTH, 4, _>(float_scale, |values| values.map(to_bf16)),
         }
     }
 
@@ -104,15 +110,14 @@ impl<T: Scalar> Band<'_, T> {
         }
     }
 
-    /// `word` narrows the next one or two scaled values of a lane.
-    fn narrow<const WIDTH: usize, Word: Pod>(
+    /// `word` narrows the next `GROUP` scaled values of a lane.
+    fn narrow<const WIDTH: usize, const GROUP: usize, Word: Pod>(
         self,
         scale: impl Fn(f32, f64, usize) -> f32,
-        word: impl Fn(f32, f32) -> Word,
+        word: impl Fn([f32; GROUP]) -> Word,
     ) {
         let (source, depth, lanes) = (self.source, self.source.rows(), self.source.columns());
         assert!(source.order() == Order::RowMajor, "narrowing needs contiguous lanes");
-        let group = size_of::<Word>() / 2;
         let single = |value: T| value.to_f64() as f32;
         self.cpu.vectorized(
             #[inline(always)]
@@ -140,12 +145,18 @@ impl<T: Scalar> Band<'_, T> {
 
                 let zeros = [T::ZERO; BAND];
                 let mut words = [Word::zeroed(); BAND];
-                for step in 0..depth.div_ceil(group) {
-                    let first = source.line(step * group);
-                    let second =
-                        if step * group + 1 < depth { source.line(step * group + 1) } else { &zeros };
-                    for (((out, factor), &a), &b) in words.iter_mut().zip(&factors).zip(first).zip(second) {
-                        *out = word(single(a) * factor, single(b) * factor);
+                assert!(lanes <= BAND);
+                for step in 0..depth.div_ceil(GROUP) {
+                    let mut lines = [&zeros[..lanes]; GROUP];
+                    for (line, row) in lines.iter_mut().zip(step * GROUP..depth) {
+                        *line = &source.line(row)[..lanes];
+                    }
+                    for lane in 0..lanes {
+                        let mut values = [factors[lane]; GROUP];
+                        for (value, line) in values.iter_mut().zip(lines) {
+                            *value *= single(line[lane]);
+                        }
+                        words[lane] = word(values);
                     }
                     spread::<WIDTH, _>(
                         &words,
@@ -158,7 +169,7 @@ impl<T: Scalar> Band<'_, T> {
                     &scales,
                     self.strips,
                     self.strip_bytes,
-                    depth.div_ceil(group) * WIDTH * size_of::<Word>(),
+                    depth.div_ceil(GROUP) * WIDTH * size_of::<Word>(),
                 );
             },
         );

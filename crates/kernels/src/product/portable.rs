@@ -16,7 +16,7 @@ pub(super) fn subtract<T: Scalar>(family: Family, steps: usize, a: &[u8], b: &[u
     match family.multiply {
         Multiply::F64 => strips.subtract::<_, _, _, 4>(c, |sum: f64, a: f64, b| sum + a * b),
         Multiply::F32 => strips.subtract::<_, _, _, 8>(c, |sum: f32, a: f32, b| sum + a * b),
-        Multiply::WidenedF16 => {
+        Multiply::WidenedF16 | Multiply::LongF16 => {
             strips.subtract::<_, _, _, 8>(c, |sum: f32, a, b| sum + from_f16(a) * from_f16(b))
         }
         Multiply::WidenedBf16 => {
@@ -25,6 +25,11 @@ pub(super) fn subtract<T: Scalar>(family: Family, steps: usize, a: &[u8], b: &[u
         Multiply::DotBf16 => strips.subtract::<_, _, _, 8>(c, |sum: f32, a: [u16; 2], b| {
             sum + from_bf16(a[1]) * from_bf16(b[1]) + from_bf16(a[0]) * from_bf16(b[0])
         }),
+        Multiply::MatrixBf16 => strips.subtract::<_, _, _, 8>(c, |sum: f32, a: [u16; 4], b| {
+            a.into_iter().zip(b).fold(sum, |sum, (a, b)| sum + from_bf16(a) * from_bf16(b))
+        }),
+        Multiply::LongI16 => strips
+            .subtract::<_, _, _, 8>(c, |sum: i32, a: i16, b| sum.wrapping_add(i32::from(a) * i32::from(b))),
         Multiply::PairedI16 | Multiply::DotI16 => {
             strips.subtract::<_, _, _, 8>(c, |sum: i32, a: [i16; 2], b| {
                 let product = |i: usize| i32::from(a[i]) * i32::from(b[i]);
@@ -56,7 +61,7 @@ impl Strips<'_> {
             for left in (0..c.columns()).step_by(LANES) {
                 let sums = block_sums::<_, _, LANES>((a, rows, top), (b, columns, left), &multiply_add);
                 for (row, sums) in (top..c.rows()).zip(sums) {
-                    for (column, sum) in (left..).zip(sums) {
+                    for (column, sum) in (left..c.columns()).zip(sums) {
                         let mut product = T::from_f64(sum.into());
                         if multiply.is_scaled() {
                             product = product * cast_slice(a_scales)[row] * cast_slice(b_scales)[column];

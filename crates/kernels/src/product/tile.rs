@@ -2,7 +2,7 @@
 //! those strips.
 //!
 //! A strip holds a few rows of A, or columns of B: its *lanes*. It is a run of *steps* along the depth, each with
-//! one word for every lane. A word is one value, or two consecutive values where the multiply takes pairs. In
+//! one word for every lane. A word is one value, or as many consecutive values as the multiply takes at once. In
 //! the 16-bit formats one `f32` scale for every lane follows the last step. Spare lanes are zero.
 
 use std::fmt;
@@ -22,6 +22,11 @@ pub(super) enum Multiply {
     /// Pairs are multiplied by one instruction, and added to the sums by another.
     PairedI16,
     DotI16,
+    /// Single values, which the multiply widens.
+    LongF16,
+    LongI16,
+    /// Runs of four, two lanes of A by two of B.
+    MatrixBf16,
 }
 
 impl Multiply {
@@ -29,15 +34,19 @@ impl Multiply {
         match self {
             Self::F64 => Precision::F64,
             Self::F32 => Precision::F32,
-            Self::WidenedF16 => Precision::F16,
-            Self::WidenedBf16 | Self::DotBf16 => Precision::Bf16,
-            Self::PairedI16 | Self::DotI16 => Precision::I16,
+            Self::WidenedF16 | Self::LongF16 => Precision::F16,
+            Self::WidenedBf16 | Self::DotBf16 | Self::MatrixBf16 => Precision::Bf16,
+            Self::PairedI16 | Self::DotI16 | Self::LongI16 => Precision::I16,
         }
     }
 
     /// Values in a word.
     pub(super) fn group(self) -> usize {
-        if matches!(self, Self::DotBf16 | Self::PairedI16 | Self::DotI16) { 2 } else { 1 }
+        match self {
+            Self::MatrixBf16 => 4,
+            Self::DotBf16 | Self::PairedI16 | Self::DotI16 => 2,
+            _ => 1,
+        }
     }
 
     pub(super) fn word_bytes(self) -> usize {
@@ -72,9 +81,12 @@ impl Family {
         let multiply = match precision {
             Precision::F64 => Multiply::F64,
             Precision::F32 => Multiply::F32,
+            Precision::F16 if cpu.has_long_f16() => Multiply::LongF16,
             Precision::F16 => Multiply::WidenedF16,
+            Precision::Bf16 if cpu.has_dot_bf16() && cpu.isa() == Isa::Neon => Multiply::MatrixBf16,
             Precision::Bf16 if cpu.has_dot_bf16() => Multiply::DotBf16,
             Precision::Bf16 => Multiply::WidenedBf16,
+            Precision::I16 if cpu.isa() == Isa::Neon => Multiply::LongI16,
             Precision::I16 if cpu.has_dot_i16() => Multiply::DotI16,
             Precision::I16 => Multiply::PairedI16,
         };
@@ -83,6 +95,7 @@ impl Family {
             Isa::Portable => (portable::ROWS, 1, portable::VECTOR_BYTES),
             Isa::Avx2 => (6, 2, 32),
             Isa::Avx512 => (6, 4, 64),
+            Isa::Neon => (6, 4, 16),
         };
         let vector_len = vector_bytes / precision.storage().bytes();
         Self { isa: cpu.isa(), multiply, rows, columns: vectors * vector_len, vector_len }
@@ -118,7 +131,9 @@ impl Descriptor for Tile {
     fn generate(&self) -> Option<Vec<u8>> {
         #[cfg(target_arch = "x86_64")]
         return super::x86::generate(*self);
-        #[cfg(not(target_arch = "x86_64"))]
+        #[cfg(target_arch = "aarch64")]
+        return super::arm::generate(*self);
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
         return None;
     }
 }

@@ -141,6 +141,9 @@ impl Generator {
             Multiply::F32 | Multiply::WidenedF16 | Multiply::WidenedBf16 => ops::FMA_F32,
             Multiply::DotBf16 => ops::DOT_BF16,
             Multiply::DotI16 => ops::DOT_I16,
+            Multiply::LongF16 | Multiply::LongI16 | Multiply::MatrixBf16 => {
+                unreachable!("only NEON has these")
+            }
             Multiply::PairedI16 => {
                 emit!(self.asm, ops::MULTIPLY_I16_PAIRS, Self::SCRATCH, Self::WORD, b);
                 return emit!(self.asm, ops::ADD_I32, sum, sum, Self::SCRATCH);

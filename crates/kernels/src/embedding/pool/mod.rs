@@ -1,5 +1,7 @@
 //! Pooled look-up: the sum of each bag's rows, in batch order and in `f32`.
 
+#[cfg(target_arch = "aarch64")]
+mod arm;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -35,7 +37,9 @@ impl Descriptor for Pool {
     fn generate(&self) -> Option<Vec<u8>> {
         #[cfg(target_arch = "x86_64")]
         return x86::generate(*self);
-        #[cfg(not(target_arch = "x86_64"))]
+        #[cfg(target_arch = "aarch64")]
+        return arm::generate(*self);
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
         return None;
     }
 }
@@ -136,9 +140,9 @@ mod tests {
     use super::*;
     use crate::embedding::testing::*;
 
-    #[test]
-    #[cfg_attr(not(target_arch = "x86_64"), ignore = "no code is generated for this architecture")]
-    fn every_kernel_gives_the_bits_of_its_twin() {
+    crate::testing::on_variants!(match_their_twins, compare_all, avx2 avx512 neon);
+
+    fn compare_all(cpu: Cpu) {
         let weights = noise(ROWS_OF_ENTRIES.len(), 1);
         for (dim, format) in dims().flat_map(|dim| FORMATS.map(|format| (dim, format))) {
             let table = Guarded::table(format, dim);
@@ -155,10 +159,7 @@ mod tests {
                     );
                     out.into_iter().map(f32::to_bits).collect::<Vec<_>>()
                 };
-                let twin = pooled(Cpu::PORTABLE);
-                for cpu in Cpu::variants() {
-                    assert!(pooled(cpu) == twin, "{format} x {dim}, mean {mean}, {weights:?}, {cpu:?}");
-                }
+                assert!(pooled(cpu) == pooled(Cpu::PORTABLE), "{format} x {dim}, mean {mean}, {weights:?}");
             }
         }
     }

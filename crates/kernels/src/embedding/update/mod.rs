@@ -2,6 +2,8 @@
 //!
 //! Every rule is w ← d·w + c·direction, from parts that it shares with the others. `portable.rs` is the definition.
 
+#[cfg(target_arch = "aarch64")]
+mod arm;
 mod portable;
 #[cfg(test)]
 mod tests;
@@ -143,7 +145,9 @@ impl Descriptor for Update {
     fn generate(&self) -> Option<Vec<u8>> {
         #[cfg(target_arch = "x86_64")]
         return x86::generate(*self);
-        #[cfg(not(target_arch = "x86_64"))]
+        #[cfg(target_arch = "aarch64")]
+        return arm::generate(*self);
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
         return None;
     }
 }

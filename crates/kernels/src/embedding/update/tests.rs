@@ -5,6 +5,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use super::*;
 use crate::embedding::RandomKey;
 use crate::embedding::testing::*;
+use crate::testing::on_variants;
 
 const RULES: [Rule; 4] = [Rule::Sgd, Rule::Adagrad, Rule::RowwiseAdagrad, Rule::RowwiseAdam];
 const ROUNDINGS: [Rounding; 3] = [Rounding::Stochastic, Rounding::Nearest, Rounding::Truncate];
@@ -38,23 +39,23 @@ fn updated(cpu: Cpu, format: Format, dim: usize, step: &Step) -> [Vec<u8>; 3] {
     [table.to_vec(), row_state.to_vec(), value_state.to_vec()]
 }
 
-fn assert_all_agree(format: Format, dim: usize, step: &Step) {
+fn assert_agrees(cpu: Cpu, format: Format, dim: usize, step: &Step) {
     let twin = updated(Cpu::PORTABLE, format, dim, step);
     assert_ne!(twin[0], *Guarded::table(format, dim));
-    for cpu in Cpu::variants() {
-        assert!(updated(cpu, format, dim, step) == twin, "{format} x {dim}, {step:?}, {cpu:?}");
-    }
+    assert!(updated(cpu, format, dim, step) == twin, "{format} x {dim}, {step:?}");
 }
 
-#[test]
-#[cfg_attr(not(target_arch = "x86_64"), ignore = "no code is generated for this architecture")]
-fn every_kernel_gives_the_bits_of_its_twin() {
+on_variants!(match_their_twins, compare_all, avx2 avx512 neon);
+on_variants!(saturate_alike, compare_at_the_largest_rates, avx2 avx512 neon);
+
+fn compare_all(cpu: Cpu) {
     for (dim, format) in dims().flat_map(|dim| FORMATS.map(|format| (dim, format))) {
         for (rule, rounding) in RULES.into_iter().flat_map(|rule| ROUNDINGS.map(|rounding| (rule, rounding)))
         {
             for (decay, weight_decay) in [(Decay::L2, 0.0), (Decay::L2, 0.1), (Decay::Decoupled, 0.1)] {
                 let prefetch = [None, Some(0), Some(2)][dim % 3];
-                assert_all_agree(
+                assert_agrees(
+                    cpu,
                     format,
                     dim,
                     &Step { decay, weight_decay, prefetch, ..step(rule, rounding) },
@@ -64,14 +65,13 @@ fn every_kernel_gives_the_bits_of_its_twin() {
     }
 }
 
-#[test]
-fn the_largest_rates_saturate_alike() {
+fn compare_at_the_largest_rates(cpu: Cpu) {
     for (format, rounding) in
         FORMATS[1..].iter().flat_map(|&format| ROUNDINGS.map(|rounding| (format, rounding)))
     {
         for (rule, lr) in RULES.into_iter().flat_map(|rule| [(rule, f32::MAX), (rule, -1e5)]) {
             let step = Step { lr, ..step(rule, rounding) };
-            assert_all_agree(format, 21, &step);
+            assert_agrees(cpu, format, 21, &step);
             let table: Vec<u16> = bytemuck::pod_collect_to_vec(&updated(Cpu::PORTABLE, format, 21, &step)[0]);
             let rows = crate::embedding::Rows::new(&table, format, 21).unwrap();
             assert!(

@@ -110,7 +110,7 @@ impl Assembler {
     /// An assembler for `isa`, unless that is no x86 set.
     pub(crate) fn new(isa: Isa) -> Option<Self> {
         let wide = match isa {
-            Isa::Portable => return None,
+            Isa::Portable | Isa::Neon => return None,
             Isa::Avx2 => false,
             Isa::Avx512 => true,
         };

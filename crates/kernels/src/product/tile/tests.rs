@@ -1,9 +1,10 @@
 //! Every generated kernel against its portable twin.
 
 use super::*;
-use crate::MatRef;
 use crate::memory::Buffer;
 use crate::product::pack::pack;
+use crate::testing::on_variants;
+use crate::{MatRef, PackedProduct};
 
 /// Values from `value` of a well-spread counter.
 fn matrix<T: Scalar>(len: usize, seed: u64, value: fn(u64) -> f64) -> Vec<T> {
@@ -45,42 +46,38 @@ fn compare_with_twin<T: Scalar>(cpu: Cpu, precision: Precision, value: fn(u64) -
     }
 }
 
-fn generating_cpus() -> impl Iterator<Item = Cpu> {
-    Cpu::variants().into_iter().filter(|cpu| cpu.isa() != Isa::Portable)
-}
-
 fn fraction(bits: u64) -> f64 {
     bits as f64 / 8_388_607.0 - 1.0
 }
 
-#[test]
-#[cfg_attr(not(target_arch = "x86_64"), ignore = "no code is generated for this architecture")]
-fn float_kernels_match_their_twins_exactly_on_small_integers() {
+/// Floats agree exactly on small integers and otherwise to their rounding. `i16` always gives the twin's bits.
+fn compare_all(cpu: Cpu) {
     let integer = |bits| (bits % 31) as f64 - 15.0;
-    for cpu in generating_cpus() {
-        compare_with_twin::<f64>(cpu, Precision::F64, integer, 0.0);
-        for precision in [Precision::F32, Precision::F16, Precision::Bf16] {
-            compare_with_twin::<f32>(cpu, precision, integer, 0.0);
-        }
+    compare_with_twin::<f64>(cpu, Precision::F64, integer, 0.0);
+    compare_with_twin::<f64>(cpu, Precision::F64, fraction, 2.0 * f64::EPSILON);
+    compare_with_twin::<f32>(cpu, Precision::I16, fraction, 0.0);
+    for precision in [Precision::F32, Precision::F16, Precision::Bf16] {
+        compare_with_twin::<f32>(cpu, precision, integer, 0.0);
+        compare_with_twin::<f32>(cpu, precision, fraction, 2.0 * f64::from(f32::EPSILON));
     }
+    // Strips differ between the sets, so this also holds the packing to one result.
+    let [own, portable] = [cpu, Cpu::PORTABLE].map(|cpu| {
+        let (product, values, mut c) = (
+            PackedProduct::new(cpu, Precision::I16, 67),
+            matrix::<f32>(67 * 70, 4, fraction),
+            [0.0; 70 * 70],
+        );
+        let [mut a, mut b] =
+            [product.a_bytes(70), product.b_bytes(70)].map(|bytes| Buffer::zeros(bytes, 1).unwrap());
+        product.pack_a(MatRef::new(&values, 70, 67, Order::ColumnMajor), &mut a);
+        product.pack_b(MatRef::new(&values, 67, 70, Order::RowMajor), &mut b);
+        product.subtract(&a, &b, MatMut::new(&mut c, 70, 70, Order::RowMajor));
+        c
+    });
+    assert!(own == portable);
 }
 
-#[test]
-#[cfg_attr(not(target_arch = "x86_64"), ignore = "no code is generated for this architecture")]
-fn float_kernels_differ_from_their_twins_only_by_rounding() {
-    for cpu in generating_cpus() {
-        compare_with_twin::<f64>(cpu, Precision::F64, fraction, 2.0 * f64::EPSILON);
-        for precision in [Precision::F32, Precision::F16, Precision::Bf16] {
-            compare_with_twin::<f32>(cpu, precision, fraction, 2.0 * f64::from(f32::EPSILON));
-        }
-    }
-}
-
-#[test]
-#[cfg_attr(not(target_arch = "x86_64"), ignore = "no code is generated for this architecture")]
-fn i16_kernels_give_the_bits_of_their_twins() {
-    generating_cpus().for_each(|cpu| compare_with_twin::<f32>(cpu, Precision::I16, fraction, 0.0));
-}
+on_variants!(match_their_twins, compare_all, avx2 avx_vnni avx512 avx512_vnni avx512_bf16 neon neon_fhm neon_bf16);
 
 #[test]
 #[cfg(target_arch = "x86_64")]

@@ -1,9 +1,7 @@
 //! Rounds updated values and stores them, with the operations of [`Rounding`]'s own functions.
 
 use super::{Columns, G, Generator, MULTIPLIERS, OF_ROUNDING, SEED, SPARE, W};
-use crate::embedding::rounding::{
-    DROPPED_BY_F16, LARGEST_BF16, LARGEST_F16, SIGN_AND_EXPONENT, SMALLEST_NORMAL_F16,
-};
+use crate::embedding::rounding::{DROPPED_BY_F16, constants};
 use crate::embedding::x86::VALUES;
 use crate::embedding::{Format, Rounding};
 use crate::jit::x86::{emit, ops};
@@ -14,14 +12,8 @@ const TO_ZERO: i32 = 3;
 
 impl Generator {
     pub(super) fn load_rounding_constants(&mut self) {
-        let constants = match (self.update.layout.format, self.update.rounding) {
-            (Format::F32, _) => return,
-            (Format::F16, _) => {
-                [LARGEST_F16.to_bits(), (-LARGEST_F16).to_bits(), SIGN_AND_EXPONENT, SMALLEST_NORMAL_F16]
-            }
-            (Format::Bf16, _) => [LARGEST_BF16.to_bits(), (-LARGEST_BF16).to_bits(), 1, 0x7fff],
-        };
-        OF_ROUNDING.into_iter().zip(constants).for_each(|(vector, bits)| self.asm.constant(vector, bits));
+        let constants = constants(self.update.layout.format);
+        OF_ROUNDING.into_iter().zip(constants).for_each(|(vector, &bits)| self.asm.constant(vector, bits));
     }
 
     /// Stores `W`, and changes it and `G`.
