@@ -36,7 +36,12 @@ impl Assembler {
             return emit!(self, op, to, from);
         }
         if self.masks(count) || to.0 >= 16 {
-            return self.masked(op, to.into(), from);
+            if size == 4 {
+                return self.masked(op, to.into(), from);
+            }
+            // Emulators read all of a widening load's memory, whatever the mask says.
+            self.masked(Op(Code::INVALID, Code::EVEX_Vmovdqu16_ymm_k1z_ymmm256), to.half(), from);
+            return emit!(self, op, to, to.half());
         }
         let bytes = count * size;
         self.load_pieces(to, from, if bytes == 32 { 32 } else { bytes.min(16) });
