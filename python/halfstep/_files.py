@@ -2,8 +2,8 @@
 
 import os
 import warnings
+from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
@@ -13,8 +13,10 @@ class InputWarning(UserWarning):
     """A reader skipped or assumed something, such as a header line."""
 
 
-def read_matrix(path: str | bytes | os.PathLike[str] | os.PathLike[bytes]) -> NDArray[np.float64]:
+def read_matrix(path: str | bytes | os.PathLike[str] | os.PathLike[bytes]) -> NDArray[Any]:
     """Read Matrix Market, .npy or delimited text, gzipped or not, as a 2-D array. A vector is one column.
+
+    The type is float64, or complex128 for a file of complex numbers.
 
     Raises ValueError, with the line and the token, for a faulty file, and OSError for an unreadable one.
     """

@@ -13,8 +13,9 @@ class Attempt:
     """One set of factors, and what came of it."""
 
     precision: str
+    factorization: str
     outcome: str
-    """solved, not_converged, too_slow, ill_conditioned, pivot_growth or singular."""
+    """solved, not_converged, too_slow, ill_conditioned, pivot_growth, singular or not_positive_definite."""
     iterations: int
     seconds: float
 
@@ -28,6 +29,7 @@ class Report:
     precision: str
     """The precision of the factors that gave x."""
     factorization: str
+    """lu or cholesky."""
     attempts: tuple[Attempt, ...]
     iterations: int
     """GMRES steps after the first solve, for the column that took the most."""

@@ -2,6 +2,7 @@
 
 use halfstep::{Error, Matrix};
 use halfstep_dense::generate::Cube;
+use halfstep_io::MatrixShape;
 use halfstep_kernels::{Part, Team};
 
 use crate::arguments::{Common, Demo};
@@ -12,13 +13,13 @@ use crate::summary::Summary;
 
 pub(crate) fn run(arguments: &Demo, common: &Common) -> Result<(), Failure> {
     let cube = Cube { panels: arguments.panels };
-    let Some(Solved { x, report, grid }) =
+    let Some(Solved { x, report, grid, .. }) =
         solve(&Generated { cube, threads: common.threads }, &arguments.factors, false, common)?
     else {
         return Ok(());
     };
     let (capacitance, published) = (cube.capacitance(x.values()), Cube::PUBLISHED_CAPACITANCE);
-    let mut summary = Summary::new(&report);
+    let mut summary = Summary::new(&report, false);
     summary.grid(grid);
     summary.figure("capacitance", capacitance);
     summary.line(
@@ -35,9 +36,9 @@ struct Generated {
 }
 
 impl Source for Generated {
-    fn shapes(&self) -> Result<[(usize, usize); 2], Failure> {
+    fn shapes(&self) -> Result<[MatrixShape; 2], Failure> {
         let n = self.cube.unknowns();
-        Ok([(n, n), (n, 1)])
+        Ok([n, 1].map(|columns| MatrixShape { rows: n, columns, is_complex: false }))
     }
 
     fn system(&self, part: Option<(usize, &Part)>, _: &Job) -> Result<[Matrix<'static>; 2], Failure> {

@@ -9,8 +9,8 @@ use halfstep::{Matrix, Order};
 use halfstep_comm::Group;
 use halfstep_graph::convert;
 use halfstep_io::read_tensor;
+use halfstep_kernels::Cpu;
 use halfstep_kernels::memory::{self, Buffer};
-use halfstep_kernels::{Cpu, MatMut, copy};
 use serde_json::json;
 
 use crate::arguments::{Common, NamedFile, Run};
@@ -28,10 +28,10 @@ pub(crate) fn run(arguments: &Run, common: &Common) -> Result<(), Failure> {
     let Some((outputs, seconds)) = drive(common, Some(&arguments.exe), application)? else { return Ok(()) };
     for (path, output) in paths.iter().zip(outputs) {
         let columns = if output.shape.len() > 1 { output.shape[output.shape.len() - 1] } else { 1 };
-        let mut values =
-            memory::zeros(output.bytes.len() / output.dtype.bytes(), 1).map_err(Failure::bad_input)?;
-        convert((output.dtype, &output.bytes), (DType::F64, cast_slice_mut(&mut values)));
-        let matrix = Matrix::new(&values, values.len() / columns, columns, Order::RowMajor)
+        let (len, is_complex) = (output.bytes.len() / output.dtype.bytes(), output.dtype == DType::C128);
+        let mut values = memory::zeros(len, 1 + usize::from(is_complex)).map_err(Failure::bad_input)?;
+        convert((output.dtype, &output.bytes), (DType::of_matrix(is_complex), cast_slice_mut(&mut values)));
+        let matrix = Matrix::from_parts(&values, is_complex, (len / columns, columns), Order::RowMajor)
             .expect("allocated in this shape");
         path.write_shaped(&matrix, &output.shape).map_err(Failure::other)?;
     }
@@ -127,14 +127,13 @@ impl Running<'_> {
                 own.name, self.replicas
             ));
         }
-        let mut values = Buffer::<u8>::zeros(rows * size_of::<f64>(), columns).map_err(Failure::bad_input)?;
-        copy(
-            Cpu::PORTABLE,
-            (&read.matrix).into(),
-            MatMut::new(cast_slice_mut(&mut values), rows, columns, Order::RowMajor),
-        );
-        if own.dtype == DType::F64 {
+        let given = DType::of_matrix(read.matrix.is_complex());
+        let mut values = Buffer::<u8>::zeros(rows * given.bytes(), columns).map_err(Failure::bad_input)?;
+        read.matrix.copy_by_rows(Cpu::PORTABLE, cast_slice_mut(&mut values));
+        if own.dtype == given {
             return Ok(Values { bytes: values, shape, ..own });
+        } else if given == DType::C128 {
+            return refuse(format!("its values are complex, but {:?} is {}", own.name, own.dtype));
         }
         own.bytes = Buffer::zeros(rows * own.dtype.bytes(), columns).map_err(Failure::bad_input)?;
         let mut kept = read.matrix.into_values();

@@ -9,6 +9,7 @@ use halfstep::{Error, Matrix, Order, Precision, Report, Solver};
 use halfstep_comm::Grid;
 use halfstep_dense::Settings;
 use halfstep_dense::layout::part_on;
+use halfstep_io::MatrixShape;
 use halfstep_kernels::{Part, memory};
 
 use crate::arguments::{Common, Factors, Shape};
@@ -19,8 +20,8 @@ use crate::runtime::{agree, agree_on_switch, check_grid, drive};
 
 /// Where a system comes from.
 pub(crate) trait Source {
-    /// The rows and columns of A and of B, for as little work as possible.
-    fn shapes(&self) -> Result<[(usize, usize); 2], Failure>;
+    /// The shapes of A and of B, for as little work as possible.
+    fn shapes(&self) -> Result<[MatrixShape; 2], Failure>;
 
     /// A, or a `part` of an A of order n, and B. All ranks of the `job` call this together.
     fn system(&self, part: Option<(usize, &Part)>, job: &Job) -> Result<[Matrix<'static>; 2], Failure>;
@@ -35,6 +36,8 @@ pub(crate) struct Solved {
     pub(crate) x: Matrix<'static>,
     pub(crate) report: Report,
     pub(crate) grid: Option<(usize, usize)>,
+    /// Whether A is.
+    pub(crate) is_complex: bool,
 }
 
 /// There is no result if the application is only compiled.
@@ -47,6 +50,7 @@ pub(crate) fn solve(
     let usual = (common.replicas() > 1).then(|| Grid::squarest(common.replicas()));
     let solver = Solver::new()
         .precision(flags.precision.and_then(|given| given.0))
+        .assume(flags.assume.unwrap_or_default())
         .fallback(!flags.no_fallback)
         .block(flags.block)
         .grid(flags.grid.map(|given| given.0).or(usual))
@@ -67,32 +71,39 @@ struct Solving<'a> {
 
 impl Solving<'_> {
     /// This rank's part of A, and B.
-    fn own_share(&self, n: usize, settings: Settings) -> Result<[Matrix<'static>; 2], Failure> {
+    fn own_share(
+        &self,
+        (n, dtype): (usize, DType),
+        settings: Settings,
+    ) -> Result<[Matrix<'static>; 2], Failure> {
         let (job, (rows, columns)) = (&self.common.job, settings.grid.unwrap_or((1, 1)));
         let grid = Grid::new(&*job.ranks.0, rows, columns)?;
         let factors = settings.precision.map_or(4, |precision| precision.storage().bytes());
-        job.require((n as u128).pow(2) / job.size() as u128 * (size_of::<f64>() + factors) as u128)?;
+        job.require(
+            (n as u128).pow(2) / job.size() as u128 * (dtype.bytes() + dtype.bytes() / 8 * factors) as u128,
+        )?;
         let system = self.source.system(Some((n, &part_on(grid, n, settings.block_for(n)))), job)?;
         Ok(job.ranks.all().barrier().map(|()| system)?)
     }
 
-    /// The shape of B. A lone process reads the values now if it will need them, since a pipe can be read only once.
-    fn take_input(&mut self) -> Result<Vec<usize>, Failure> {
+    /// The types of A and of X, and the shape of B. A lone process reads the values now if it will need them, since a pipe can be read only once.
+    fn take_input(&mut self) -> Result<([DType; 2], Vec<usize>), Failure> {
         let Common { job, runtime, .. } = self.common;
         self.system =
             (!runtime.compile_only && job.size() == 1).then(|| self.source.system(None, job)).transpose()?;
-        let shapes =
-            self.system.as_ref().map(|system| system.each_ref().map(|own| (own.rows(), own.columns())));
-        match shapes.map_or_else(|| self.source.shapes(), Ok)? {
-            [(rows, columns), _] if rows != columns => {
-                Err(self.source.explain(Error::NotSquare { rows, columns }))
-            }
-            [(n, _), (rows, columns)] if rows != n => {
-                Err(self.source.explain(Error::RightHandSide { n, rows, columns }))
-            }
-            [_, (n, 1)] => Ok(vec![n]),
-            [_, (n, count)] => Ok(vec![n, count]),
+        let shapes = self.system.as_ref().map(|system| system.each_ref().map(MatrixShape::from));
+        let [a, b] = shapes.map_or_else(|| self.source.shapes(), Ok)?;
+        if a.rows != a.columns {
+            return Err(self.source.explain(Error::NotSquare { rows: a.rows, columns: a.columns }));
+        } else if b.rows != a.rows {
+            return Err(self.source.explain(Error::RightHandSide {
+                n: a.rows,
+                rows: b.rows,
+                columns: b.columns,
+            }));
         }
+        let types = [a.is_complex, a.is_complex || b.is_complex].map(DType::of_matrix);
+        Ok((types, if b.columns == 1 { vec![b.rows] } else { vec![b.rows, b.columns] }))
     }
 }
 
@@ -101,8 +112,8 @@ impl Application for Solving<'_> {
     type Error = Failure;
 
     fn build(&mut self, graph: &mut Graph) -> Result<(), Failure> {
-        let shape = self.take_input()?;
-        let (a, b) = (graph.input("a", DType::F64, &[shape[0]; 2])?, graph.input("b", DType::F64, &shape)?);
+        let ([of_a, of_x], shape) = self.take_input()?;
+        let (a, b) = (graph.input("a", of_a, &[shape[0]; 2])?, graph.input("b", of_x, &shape)?);
         let factors = graph.factors("a", shape[0], &self.solver)?;
         let (factor, x) = (graph.factor(factors, a)?, graph.solve(factors, b)?);
         let solve = graph.read("x", x)?;
@@ -122,6 +133,7 @@ impl Application for Solving<'_> {
         let (compiled, given) = (executable.solver_settings("a")?, self.solver.settings());
         let name = |precision: Option<Precision>| precision.map_or("auto", Precision::name);
         agree("--precision", self.flags.precision.map(|given| name(given.0)), name(compiled.precision))?;
+        agree("--assume", self.flags.assume, compiled.assume)?;
         agree("--block", given.block, compiled.block.unwrap_or_default())?;
         agree("--grid", self.flags.grid, Shape(compiled.grid.unwrap_or((1, 1))))?;
         agree_on_switch("--no-fallback", !given.fallback, !compiled.fallback)?;
@@ -133,32 +145,39 @@ impl Application for Solving<'_> {
                 crate::summary::counted(*shape.get(1).unwrap_or(&1), "column")
             )
         };
-        agree(
-            "the size",
-            Some(size(&self.take_input()?)),
-            size(&executable.stream("b", Direction::Input)?.shape),
-        )
+        let ((types, shape), [a, b]) =
+            (self.take_input()?, ["a", "b"].map(|name| executable.stream(name, Direction::Input)));
+        let (a, b) = (a?, b?);
+        agree("the size", Some(size(&shape)), size(&b.shape))?;
+        agree("the type of A", Some(types[0]), a.dtype)?;
+        agree("the type of X", Some(types[1]), b.dtype)
     }
 
     fn execute(&mut self, engine: Engine<'_>) -> Result<Self::Output, Failure> {
         let (settings, job) = (engine.executable().solver_settings("a")?, &self.common.job);
-        let n = engine.executable().stream("b", Direction::Input)?.shape[0];
-        let [a, b] = self.system.take().map_or_else(|| self.own_share(n, settings), Ok)?;
+        let whole = engine.executable().stream("a", Direction::Input).map(|a| (a.shape[0], a.dtype))?;
+        let [a, mut b] = self.system.take().map_or_else(|| self.own_share(whole, settings), Ok)?;
+        if a.is_complex() {
+            b = b.map_complex(|b| b).map_err(Error::from)?;
+        }
         let start = Instant::now();
-        let (mut engine, mut x) = (engine, memory::zeros(b.rows(), b.columns()).map_err(Error::from)?);
+        let (mut engine, mut x) = (engine, memory::zeros::<f64>(b.values().len(), 1).map_err(Error::from)?);
         if job.size() > 1 {
             engine.lend_share("a", "a", &a)?
         } else {
             engine.lend_matrix("a", a.borrowed())?
         }
         engine.lend_matrix("b", b.borrowed())?;
-        match engine.run_observed("factor_and_solve", &mut [Binding::output("x", &mut x)], &Progress::new()) {
+        let output =
+            Binding::output_bytes("x", DType::of_matrix(b.is_complex()), bytemuck::cast_slice_mut(&mut x));
+        match engine.run_observed("factor_and_solve", &mut [output], &Progress::new()) {
             Err(graph::Error::Solver(error)) => return Err(self.source.explain(error)),
             other => other?,
         }
         let mut report = engine.report("a")?.clone();
         report.seconds = start.elapsed().as_secs_f64();
-        let x = Matrix::new(x, b.rows(), b.columns(), Order::RowMajor).expect("allocated in this shape");
-        Ok(Solved { x, report, grid: settings.grid })
+        let x = Matrix::from_parts(x, b.is_complex(), (b.rows(), b.columns()), Order::RowMajor)
+            .expect("allocated in this shape");
+        Ok(Solved { x, report, grid: settings.grid, is_complex: a.is_complex() })
     }
 }

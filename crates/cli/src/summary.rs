@@ -2,7 +2,7 @@
 
 use std::io::Write as _;
 
-use halfstep::Report;
+use halfstep::{Method, Report};
 use serde::Serialize;
 
 use crate::arguments::Shape;
@@ -22,17 +22,23 @@ pub(crate) struct Summary<'a> {
 }
 
 impl<'a> Summary<'a> {
-    pub(crate) fn new(report: &'a Report) -> Self {
+    pub(crate) fn new(report: &'a Report, is_complex: bool) -> Self {
         let Report { n, right_hand_sides, precision, iterations, seconds, threads, isa, .. } = *report;
-        // The operations of a plain LU solve, so that the rate compares with LAPACK's.
-        let flops = (n as f64).powi(2) * (2.0 / 3.0 * n as f64 + 2.0 * right_hand_sides as f64);
+        // The operations of a plain solve with such factors, so that the rate compares with LAPACK's.
+        let (method, (kind, parts)) =
+            (report.factorization, if is_complex { (" complex", 2.0) } else { ("", 1.0) });
+        let thirds = if method == Method::Cholesky { 1.0 } else { 2.0 };
+        let flops = (parts * n as f64).powi(2) * (thirds / 3.0 * n as f64 + 2.0 * right_hand_sides as f64);
         let gflops = flops / seconds.max(1e-9) / 1e9;
         let earlier = report.attempts.iter().rev().skip(1).rev();
         let condition =
             if report.rcond > 0.0 { format!("about {:.1e}", 1.0 / report.rcond) } else { "infinite".into() };
         let lines = [
-            ("system", format!("{n} x {n}, {}", counted(right_hand_sides, "right-hand side"))),
-            ("precision", earlier.fold(precision.to_string(), |text, attempt| format!("{text}; {attempt}"))),
+            ("system", format!("{n} x {n}{kind}, {}", counted(right_hand_sides, "right-hand side"))),
+            (
+                "precision",
+                earlier.fold(format!("{precision} {method}"), |text, attempt| format!("{text}; {attempt}")),
+            ),
             ("iterations", iterations.to_string()),
             ("backward error", format!("{:.1e}", report.backward_error)),
             ("condition", condition),

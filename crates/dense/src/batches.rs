@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use halfstep_kernels::{MatMut, MatRef, Order, copy};
+use halfstep_kernels::{MatMut, MatRef, Order, Wide, copy};
 
 use crate::factors::Factors;
 use crate::refine::{Column, Patience, Refiner};
@@ -32,16 +32,16 @@ pub(crate) struct Effort<'a> {
     pub(crate) best_effort: bool,
 }
 
-pub(crate) struct Batches<'a> {
-    pub(crate) system: &'a System<'a>,
+pub(crate) struct Batches<'a, W> {
+    pub(crate) system: &'a System<'a, W>,
     pub(crate) observer: &'a dyn Observer,
     /// Finite, with any number of columns.
-    pub(crate) b: MatRef<'a, f64>,
+    pub(crate) b: MatRef<'a, W>,
     /// Column-major, in the shape of `b`.
-    pub(crate) x: &'a mut [f64],
+    pub(crate) x: &'a mut [W],
 }
 
-impl Batches<'_> {
+impl<W: Wide> Batches<'_, W> {
     /// Refines the columns from `first` on, in batches that leave room for about `steps` each.
     pub(crate) fn refine_rest(
         &mut self,
@@ -65,10 +65,10 @@ impl Batches<'_> {
     pub(crate) fn refine(
         &mut self,
         batch: Range<usize>,
-        extra: Option<Column>,
+        extra: Option<Column<W>>,
         Effort { factors, patience, best_effort }: Effort<'_>,
         tally: &mut Tally,
-    ) -> Result<Option<Column>, Error> {
+    ) -> Result<Option<Column<W>>, Error> {
         let Self { system, observer, b, .. } = *self;
         let (n, machine) = (system.n(), system.machine);
         let refiner = Refiner { system, factors, patience, vectors: self.vectors(), best_effort, observer };
@@ -100,7 +100,7 @@ impl Batches<'_> {
 
     /// How many vectors refinement may hold: 32 MB, a sixteenth of this rank's A and a quarter of B.
     fn vectors(&self) -> usize {
-        (4 << 20) / self.system.n()
+        (32 << 20) / size_of::<W>() / self.system.n()
             + self.system.n() / 16 / self.system.a.grid.all().size()
             + self.b.columns() / 4
     }

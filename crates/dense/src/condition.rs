@@ -4,6 +4,7 @@
 //! estimators look for a large row, so they can miss on the side of too well conditioned, seldom by much.
 
 use halfstep_comm::CommError;
+use halfstep_kernels::Wide;
 use halfstep_kernels::vector::{absolute_sum, largest, position_of_largest};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
@@ -11,22 +12,27 @@ use rand_pcg::Pcg64;
 use crate::factors::Factors;
 use crate::system::System;
 
+/// The 2-norm of the probe's residual that proves the matrix regular. A singular one leaves at least the part of b
+/// along a null vector of Âᴴ, and the chance that this is so small is about one in a million.
+pub(crate) const PROBE_RESIDUAL: f64 = 1e-6;
+
 /// Hager's method with Higham's safeguards. It trusts the factors, so they must be in `f64`.
-pub(crate) fn from_factors(system: &System<'_>, factors: &Factors) -> Result<f64, CommError> {
-    if factors.has_zero_pivot() {
+pub(crate) fn from_factors<W: Wide>(system: &System<'_, W>, factors: &Factors) -> Result<f64, CommError> {
+    if factors.has_bad_pivot() {
         return Ok(0.0);
     }
     let (n, cpu) = (system.n(), system.machine.cpu);
     // The second start has 1-norm one too, and catches the matrices on which the ascent stops early.
     let ramp = |i: usize| (1.0 + i as f64 / (n - 1).max(1) as f64) / (1.5 * n as f64);
     let alternating = (0..n).map(|i| if i % 2 == 0 { ramp(i) } else { -ramp(i) });
-    let mut row: Vec<f64> = std::iter::repeat_n(1.0 / n as f64, n).chain(alternating).collect();
+    let mut row: Vec<W> =
+        std::iter::repeat_n(1.0 / n as f64, n).chain(alternating).map(W::from_f64).collect();
     factors.solve_transposed(system, &mut row)?;
     let mut norms = vec![absolute_sum(cpu, &row.split_off(n)), absolute_sum(cpu, &row)];
 
     let mut last = None;
     for _ in 0..4 {
-        let mut gradient: Vec<f64> = row.iter().map(|value| 1f64.copysign(*value)).collect();
+        let mut gradient: Vec<W> = row.iter().copied().map(against).collect();
         factors.solve(system, &mut gradient)?;
         // Each entry of the gradient is a lower bound on its row's norm. A small promise is not worth a pass.
         let (promised, reached) = (largest(cpu, &gradient), norms[norms.len() - 1]);
@@ -44,26 +50,23 @@ pub(crate) fn from_factors(system: &System<'_>, factors: &Factors) -> Result<f64
 
 /// A random right-hand side that is refined beside the user's. Narrow factors cannot show that a matrix is
 /// singular, and neither can a consistent b. But a random b is not consistent, so its residual cannot get small.
-pub(crate) struct Probe {
-    pub(crate) b: Vec<f64>,
+pub(crate) struct Probe<W> {
+    pub(crate) b: Vec<W>,
 }
 
-impl Probe {
-    /// The 2-norm of the residual that proves the matrix regular. A singular one leaves at least the part of b
-    /// along a null vector of Âᵀ, and the chance that this is so small is about one in a million.
-    pub(crate) const RESIDUAL: f64 = 1e-6;
-
+impl<W: Wide> Probe<W> {
+    /// Its entries are real.
     pub(crate) fn new(n: usize) -> Self {
         let mut random = Pcg64::seed_from_u64(1);
-        Self { b: (0..n).map(|_| random.random_range(-1.0..1.0)).collect() }
+        Self { b: (0..n).map(|_| W::from_f64(random.random_range(-1.0..1.0))).collect() }
     }
 
     /// The estimate from the refined solution `y`, and the ∞-norm of the one that the factors gave unrefined.
     pub(crate) fn rcond(
         &self,
-        system: &System<'_>,
+        system: &System<'_, W>,
         factors: &Factors,
-        y: &[f64],
+        y: &[W],
         unrefined: f64,
     ) -> Result<f64, CommError> {
         let cpu = system.machine.cpu;
@@ -74,17 +77,22 @@ impl Probe {
     }
 }
 
-fn row_of_inverse(
-    system: &System<'_>,
+/// The number of size one that turns `value` into its size.
+fn against<W: Wide>(value: W) -> W {
+    if value == W::ZERO { W::ONE } else { value.conjugate().over(W::from_f64(value.magnitude())) }
+}
+
+fn row_of_inverse<W: Wide>(
+    system: &System<'_, W>,
     factors: &Factors,
     index: Option<usize>,
-) -> Result<Vec<f64>, CommError> {
-    let mut row = vec![0.0; system.n()];
-    row[index.unwrap_or(0)] = 1.0;
+) -> Result<Vec<W>, CommError> {
+    let mut row = vec![W::ZERO; system.n()];
+    row[index.unwrap_or(0)] = W::ONE;
     factors.solve_transposed(system, &mut row).map(|()| row)
 }
 
-fn reciprocal(system: &System<'_>, inverse_norm: f64) -> f64 {
+fn reciprocal<W: Wide>(system: &System<'_, W>, inverse_norm: f64) -> f64 {
     let rcond = 1.0 / (system.norm() * inverse_norm);
     if rcond.is_finite() { rcond.min(1.0) } else { 0.0 }
 }

@@ -2,7 +2,7 @@
 //!
 //! Powers of two change no digit, so the equilibrated system has exactly the solutions of the given one.
 
-use halfstep_kernels::{Machine, vector};
+use halfstep_kernels::{Machine, Wide, vector};
 
 use crate::Error;
 use crate::layout::Share;
@@ -12,14 +12,14 @@ use crate::scan::RowSizes;
 const EVEN_COLUMNS: i32 = 8;
 
 /// Factors for the rows, or for the columns.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Scales {
     pub(crate) exponents: Vec<i32>,
     pub(crate) factors: Vec<f64>,
 }
 
 impl Scales {
-    fn new(exponents: impl Iterator<Item = i32>) -> Self {
+    pub(crate) fn new(exponents: impl Iterator<Item = i32>) -> Self {
         let exponents: Vec<i32> = exponents.map(|exponent| exponent.clamp(-1022, 1023)).collect();
         Self { factors: exponents.iter().map(|&exponent| libm::ldexp(1.0, exponent)).collect(), exponents }
     }
@@ -36,7 +36,7 @@ impl Scales {
 }
 
 /// R and C.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Scaling {
     pub(crate) rows: Scales,
     pub(crate) columns: Scales,
@@ -46,7 +46,7 @@ pub(crate) struct Scaling {
 
 impl Scaling {
     /// Scales the rows, of which `largest` has the largest entries, and then the columns.
-    fn rows_first(machine: &Machine, a: Share<'_>, largest: &[f64]) -> Result<Self, Error> {
+    fn rows_first<W: Wide>(machine: &Machine, a: Share<'_, W>, largest: &[f64]) -> Result<Self, Error> {
         // Large rows are left large by a common factor, which the columns take up. Otherwise an entry far below
         // its row's largest could underflow before its column's factor has lifted it.
         let to_one = Scales::to_one(largest);
@@ -61,7 +61,7 @@ impl Scaling {
 
     /// Rows first suits equations in different units, and columns first suits unknowns in different units. Both
     /// bound the entries alike, so the better one is that with the larger determinant.
-    fn best(machine: &Machine, a: Share<'_>, largest: &[f64]) -> Result<Self, Error> {
+    fn best<W: Wide>(machine: &Machine, a: Share<'_, W>, largest: &[f64]) -> Result<Self, Error> {
         let usual = Self::rows_first(machine, a, largest)?;
         let (low, high) = usual.columns.range();
         if high - low <= EVEN_COLUMNS {
@@ -69,14 +69,18 @@ impl Scaling {
         }
         let ones = vec![1.0; a.rows.n()];
         let of_columns = RowSizes::new(machine, a.transposed(), &ones, &ones)?.largest;
-        let turned = Self::rows_first(machine, a.transposed(), &of_columns)?;
-        let other = Self { rows: turned.columns, columns: turned.rows, ..turned };
+        let other = Self::rows_first(machine, a.transposed(), &of_columns)?.transposed();
         let gain = |scaling: &Self| -> i64 {
             scaling.rows.exponents.iter().chain(&scaling.columns.exponents).map(|&e| i64::from(e)).sum()
         };
         // In a close call the usual order stays, since it keeps the unknowns nearer to their own scale.
         let margin = a.rows.n() as i64 / 4 + 16;
         Ok(if other.is_moderate() && gain(&other) > gain(&usual) + margin { other } else { usual })
+    }
+
+    /// The same factors, for the transpose.
+    pub(crate) fn transposed(self) -> Self {
+        Self { rows: self.columns, columns: self.rows, ..self }
     }
 
     /// Whether the factors can be applied in any order, and to vectors instead of to A, without leaving the
@@ -99,32 +103,29 @@ pub(crate) struct Equilibration {
 
 impl Equilibration {
     /// Scans the square matrix `a`, and refuses it if an entry is not finite.
-    pub(crate) fn new(machine: &Machine, a: Share<'_>) -> Result<Self, Error> {
+    pub(crate) fn new<W: Wide>(machine: &Machine, a: Share<'_, W>) -> Result<Self, Error> {
         let ones = vec![1.0; a.rows.n()];
         let given = RowSizes::new(machine, a, &ones, &ones)?;
-        if let Some(row) = given.largest.iter().position(|size| !size.is_finite()) {
-            let own = a.rows.holds(row).then(|| {
-                (0..a.local.columns())
-                    .map(|column| [a.columns.global(column) as f64, a.local[(a.rows.local(row), column)]])
-            });
-            let mut first =
-                [own.and_then(|mut own| own.find(|entry| !entry[1].is_finite())).unwrap_or([f64::MAX, 0.0])];
-            a.grid.all().all_reduce(&mut first, |x, y| if x[0] <= y[0] { x } else { y })?;
-            return Err(Error::NotFinite {
-                matrix: "A",
-                row,
-                column: first[0][0] as usize,
-                value: first[0][1],
-            });
-        }
+        check_finite(a, &given)?;
         let scaling = Scaling::best(machine, a, &given.largest)?;
-        let (r, c) = (&scaling.rows.factors, &scaling.columns.factors);
+        let sums_fit = vector::largest(machine.cpu, &given.sums).is_finite();
+        let row_sums =
+            sums_fit.then(|| given.sums.iter().zip(&scaling.rows.factors).map(|(sum, r)| sum * r).collect());
+        Self::measure(machine, a, scaling, row_sums)
+    }
 
-        // Most matrices need neither of these further passes.
+    /// Finds the norms under `scaling`. Where the `row_sums` are known, most matrices need no pass for that.
+    pub(crate) fn measure<W: Wide>(
+        machine: &Machine,
+        a: Share<'_, W>,
+        scaling: Scaling,
+        row_sums: Option<Vec<f64>>,
+    ) -> Result<Self, Error> {
+        let (r, c) = (&scaling.rows.factors, &scaling.columns.factors);
         let largest = |values: &[f64]| vector::largest(machine.cpu, values);
-        let row_sums: Vec<f64> = match largest(&given.sums).is_finite() {
-            true => given.sums.iter().zip(r).map(|(sum, r)| sum * r).collect(),
-            false => RowSizes::new(machine, a, r, &ones)?.sums,
+        let row_sums = match row_sums {
+            Some(known) => known,
+            None => RowSizes::new(machine, a, r, &vec![1.0; r.len()])?.sums,
         };
         let norm = match c.iter().all(|&factor| factor == c[0]) {
             true => largest(&row_sums) * c[0],
@@ -132,4 +133,16 @@ impl Equilibration {
         };
         Ok(Self { scaling, norm, row_sums })
     }
+}
+
+/// Names the first entry that is not finite, on every rank.
+pub(crate) fn check_finite<W: Wide>(a: Share<'_, W>, given: &RowSizes) -> Result<(), Error> {
+    let Some(row) = given.largest.iter().position(|size| !size.is_finite()) else { return Ok(()) };
+    let own = (0..a.columns.n()).find_map(|column| {
+        let part = a.entry(row, column)?.parts().into_iter().find(|part| !part.is_finite())?;
+        Some([column as f64, part])
+    });
+    let mut first = [own.unwrap_or([f64::MAX, 0.0])];
+    a.grid.all().all_reduce(&mut first, |x, y| if x[0] <= y[0] { x } else { y })?;
+    Err(Error::NotFinite { matrix: "A", row, column: first[0][0] as usize, value: first[0][1] })
 }

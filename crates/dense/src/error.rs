@@ -28,6 +28,8 @@ pub enum Error {
     /// The reciprocal condition number of the equilibrated matrix is below 2⁻⁵³.
     #[error("the matrix is singular{}", singular_detail(*rcond))]
     Singular { rcond: f64 },
+    #[error("the matrix is not positive definite: {reason}")]
+    NotPositiveDefinite { reason: String },
     /// No factors that were allowed led to a solution that passes the checks.
     #[error("no verified solution: {}", list(attempts))]
     NotConverged { attempts: Vec<Attempt> },
@@ -66,7 +68,10 @@ impl Error {
     /// The class of the error.
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::Singular { .. } | Self::NotConverged { .. } | Self::OutOfRange => ErrorKind::Untrustworthy,
+            Self::Singular { .. }
+            | Self::NotPositiveDefinite { .. }
+            | Self::NotConverged { .. }
+            | Self::OutOfRange => ErrorKind::Untrustworthy,
             Self::Communication(CommError::Shape { .. }) | Self::Benchmark(_) => ErrorKind::BadInput,
             Self::Cancelled | Self::Communication(_) | Self::Machine(MachineError::ThreadStart(..)) => {
                 ErrorKind::Other

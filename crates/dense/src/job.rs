@@ -1,16 +1,16 @@
-//! One call of the solver: attempts with ever wider factors, until one gives a verified result.
+//! Attempts with ever wider factors of one kind, until one gives a verified result.
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use halfstep_kernels::Precision;
+use halfstep_kernels::{Precision, Wide};
 
 use crate::batches::{Batches, Effort, Tally};
 use crate::condition::{self, Probe};
 use crate::factors::{Factors, Plan};
 use crate::ladder::Ladder;
 use crate::refine::{Column, Patience};
-use crate::{Attempt, Error, Outcome, ROUNDOFF, Settings, Stage};
+use crate::{Assume, Attempt, Error, Method, Outcome, ROUNDOFF, Settings, Stage};
 
 /// Below this reciprocal condition number only `f64` factors are believed, and the user is warned.
 pub(crate) const ILL_CONDITIONED: f64 = 1e-12;
@@ -48,18 +48,35 @@ impl Trial {
     }
 }
 
-pub(crate) struct Job<'a> {
-    pub(crate) options: &'a Settings,
-    pub(crate) batches: Batches<'a>,
-    pub(crate) attempts: Vec<Attempt>,
+/// How a job ends, short of an error.
+pub(crate) enum Ending {
+    /// With the factors that gave x.
+    Solved(Arc<Proven>, Tally),
+    /// Cholesky's factors will not do. LU should take over in this precision.
+    NeedsLu(Precision),
 }
 
-impl Job<'_> {
-    /// Solves, with `existing` factors if they serve. Returns the factors that gave x.
-    pub(crate) fn run(&mut self, existing: Option<Arc<Proven>>) -> Result<(Arc<Proven>, Tally), Error> {
+pub(crate) struct Job<'a, W> {
+    pub(crate) options: &'a Settings,
+    pub(crate) method: Method,
+    /// How far the factored triangle and its mirror image may be from the whole matrix.
+    pub(crate) asymmetry: f64,
+    /// Whether to fail instead of making `f64` factors.
+    pub(crate) stays_narrow: bool,
+    pub(crate) batches: Batches<'a, W>,
+    pub(crate) attempts: &'a mut Vec<Attempt>,
+}
+
+impl<W: Wide> Job<'_, W> {
+    /// Solves with `existing` factors if they serve, and else with new ones, from the precision `first` on.
+    pub(crate) fn run(
+        &mut self,
+        existing: Option<Arc<Proven>>,
+        first: Option<Precision>,
+    ) -> Result<Ending, Error> {
         let ladder = self.ladder();
         let Some(proven) = existing else {
-            return self.climb(self.options.precision.unwrap_or_else(|| ladder.first()));
+            return self.climb(first.unwrap_or_else(|| ladder.first()));
         };
         let precision = proven.factors.precision;
         if self.is_free_to_choose() && ladder.refactoring_pays(precision, proven.steps) {
@@ -69,37 +86,83 @@ impl Job<'_> {
         self.batches.refine_rest(0, proven.steps + 2, self.effort(&proven.factors), &mut tally)?;
         let trial = Trial::new(proven.rcond, tally);
         if self.conclude(precision, &trial, start)? {
-            Ok((proven, trial.tally))
+            Ok(Ending::Solved(proven, trial.tally))
         } else {
             self.climb(trial.next)
         }
     }
 
-    fn climb(&mut self, precision: Precision) -> Result<(Arc<Proven>, Tally), Error> {
-        let Batches { system, observer, .. } = self.batches;
-        let mut plan = Plan { precision, block: self.options.block_for(system.n()), shuffle: false };
+    fn climb(&mut self, precision: Precision) -> Result<Ending, Error> {
+        let (n, method) = (self.batches.system.n(), self.method);
+        let mut plan =
+            Plan { method, precision, block: self.options.block_for(n), shuffle: false, shift: 0.0 };
         loop {
             let (start, precision) = (Instant::now(), plan.precision);
-            observer.progress(Stage::Factoring(precision), 0.0);
-            let factors = Factors::new(system, plan, observer)?;
-            tracing::debug!("factored in {precision} after {:.3} s", start.elapsed().as_secs_f64());
-            observer.progress(Stage::Refining(precision), 0.0);
+            if precision == Precision::F64 && self.stays_narrow {
+                return Err(Error::NotConverged { attempts: std::mem::take(self.attempts) });
+            }
+            let (factors, trial) = self.attempt(plan)?;
+            let (is_last, may_use_lu) = (precision == Precision::F64, self.options.assume == Assume::Auto);
+            let has_failed =
+                method == Method::Cholesky && !matches!(trial.outcome, Outcome::Solved | Outcome::Singular);
+            let is_indefinite = trial.outcome == Outcome::NotPositiveDefinite;
 
-            let trial = if precision == Precision::F64 {
-                self.try_wide(&factors)?
-            } else {
-                self.try_narrow(&factors)?
-            };
             if trial.outcome == Outcome::PivotGrowth && !plan.shuffle {
-                self.record(precision, &trial, start);
                 plan.shuffle = true;
+            } else if let Some(shift) =
+                self.next_shift(plan).filter(|_| is_indefinite && factors.has_bad_pivot())
+            {
+                plan.shift = shift;
+            } else if is_indefinite && is_last && !may_use_lu {
+                let reason = "it has an eigenvalue that is negative, or zero to working precision".to_owned();
+                return Err(Error::NotPositiveDefinite { reason });
+            } else if has_failed
+                && (is_last || may_use_lu && (is_indefinite || plan.shift > 0.0 && !self.options.fallback))
+            {
+                self.record(precision, &trial, start);
+                return Ok(Ending::NeedsLu(precision));
             } else if self.conclude(precision, &trial, start)? {
                 let Trial { rcond, tally, .. } = trial;
-                return Ok((Arc::new(Proven { factors, rcond, steps: tally.steps }), tally));
+                return Ok(Ending::Solved(Arc::new(Proven { factors, rcond, steps: tally.steps }), tally));
             } else {
-                plan.precision = trial.next;
+                (plan.precision, plan.shift) = (trial.next, 0.0);
+                continue;
             }
+            self.record(precision, &trial, start);
         }
+    }
+
+    fn attempt(&mut self, plan: Plan) -> Result<(Factors, Trial), Error> {
+        let (Batches { system, observer, .. }, start) = (&self.batches, Instant::now());
+        observer.progress(Stage::Factoring(plan.precision), 0.0);
+        let factors = Factors::new(system, plan, *observer)?;
+        tracing::debug!("factored in {} after {:.3} s", plan.precision, start.elapsed().as_secs_f64());
+        observer.progress(Stage::Refining(plan.precision), 0.0);
+        let trial = if plan.method == Method::Cholesky && factors.has_bad_pivot() {
+            Trial { outcome: Outcome::NotPositiveDefinite, ..Trial::new(0.0, Tally::default()) }
+        } else if plan.precision == Precision::F64 {
+            self.try_wide(&factors)?
+        } else {
+            self.try_narrow(&factors)?
+        };
+        Ok((factors, trial))
+    }
+
+    /// The shift to try after Cholesky's factors broke down, as long as rounding could be the cause. Each costs
+    /// steps of refinement, so the first is only about as large as the rounding errors usually are.
+    fn next_shift(&self, plan: Plan) -> Option<f64> {
+        const GROWTH: f64 = 4.0;
+        let error = match plan.precision {
+            Precision::F64 => return None,
+            Precision::F32 => 1e-7,
+            Precision::I16 => 4e-6,
+            Precision::F16 => 1e-4,
+            _ => 8e-4,
+        };
+        let system = self.batches.system;
+        let first = error * (system.n() as f64 * system.norm()).sqrt() / 4.0;
+        let tries = if self.is_free_to_choose() { 1 } else { 3 };
+        (0..tries).map(|earlier| first * GROWTH.powi(earlier)).find(|&shift| shift > plan.shift)
     }
 
     /// `f64` factors judge the matrix themselves.
@@ -111,6 +174,9 @@ impl Job<'_> {
         }
         let rcond = condition::from_factors(system, factors)?;
         tracing::debug!("estimated rcond as {rcond:.1e}");
+        if rcond < 1e3 * self.asymmetry {
+            return Ok(Trial { outcome: Outcome::IllConditioned, ..Trial::new(rcond, tally) });
+        }
         if rcond < ROUNDOFF && !self.options.force {
             return Err(Error::Singular { rcond });
         }
@@ -130,6 +196,10 @@ impl Job<'_> {
             tracing::debug!("{remaining:.1e} of the probe's residual remains");
             let next = ladder.after(factors.precision, remaining);
             return Ok(Trial { outcome: Outcome::NotConverged, rcond: 0.0, tally, next });
+        }
+        // Narrow factors can exist where those of A itself do not.
+        if probed.curves_down && self.options.assume == Assume::PositiveDefinite {
+            return Ok(Trial { outcome: Outcome::NotPositiveDefinite, ..Trial::new(0.0, tally) });
         }
         let rcond = probe.rcond(system, factors, &probed.y, probed.unrefined)?;
         if rcond < ILL_CONDITIONED {
@@ -155,13 +225,19 @@ impl Job<'_> {
         } else if is_last && trial.tally.left_range {
             Err(Error::OutOfRange)
         } else {
-            Err(Error::NotConverged { attempts: std::mem::take(&mut self.attempts) })
+            Err(Error::NotConverged { attempts: std::mem::take(self.attempts) })
         }
     }
 
     fn record(&mut self, precision: Precision, trial: &Trial, start: Instant) {
         let seconds = start.elapsed().as_secs_f64();
-        let attempt = Attempt { precision, outcome: trial.outcome, iterations: trial.tally.steps, seconds };
+        let attempt = Attempt {
+            precision,
+            factorization: self.method,
+            outcome: trial.outcome,
+            iterations: trial.tally.steps,
+            seconds,
+        };
         tracing::info!("{attempt} ({seconds:.3} s)");
         self.attempts.push(attempt);
     }
@@ -175,7 +251,13 @@ impl Job<'_> {
 
     fn ladder(&self) -> Ladder {
         let Batches { system, b, .. } = self.batches;
-        Ladder { cpu: system.machine.cpu, n: system.n(), right_hand_sides: b.columns() }
+        Ladder {
+            cpu: system.machine.cpu,
+            n: system.n(),
+            right_hand_sides: b.columns(),
+            method: self.method,
+            parts: W::PARTS,
+        }
     }
 
     /// Whether factors that would succeed may be left for others that are faster.

@@ -1,17 +1,17 @@
 //! Which precision to try first, how long to stay with it, and which to try next.
 //!
-//! The choices come from a model of the cost, in `f64` flops for each entry of the matrix, that knows only sizes
+//! The choices come from a model of the cost, in `f64` flops for each real value of the matrix, that knows only sizes
 //! and the CPU's model. A clock or the thread count would make the result's bits depend on the day.
 
 use halfstep_kernels::{Cpu, Precision};
 
-use crate::Settings;
 use crate::refine::Patience;
+use crate::{Method, Settings};
 
 /// What reading one byte from memory costs.
 const BYTE: f64 = 3.0;
 /// Below this order, `f64` factors take a few milliseconds, and nothing narrower is worth the risk of a retry.
-const SMALLEST_NARROWED: usize = 640;
+pub(crate) const SMALLEST_NARROWED: usize = 640;
 /// Narrow factors that leave more than this share of the probe's residual have stalled. `f32` would then fail
 /// about as often as not, so the next attempt is in `f64`.
 const STALLED: f64 = 0.5;
@@ -21,6 +21,9 @@ pub(crate) struct Ladder {
     pub(crate) cpu: Cpu,
     pub(crate) n: usize,
     pub(crate) right_hand_sides: usize,
+    pub(crate) method: Method,
+    /// The real values in an entry.
+    pub(crate) parts: usize,
 }
 
 impl Ladder {
@@ -60,6 +63,7 @@ impl Ladder {
 
     /// Factoring, and refining a typical matrix.
     fn total(self, precision: Precision) -> f64 {
+        let work = self.parts as f64 * if self.method == Method::Cholesky { 0.5 } else { 1.0 };
         let flops = 2.0 / 3.0 * self.n as f64;
         // Loading the matrix, and estimating the condition, are passes over the factors.
         let (arithmetic, passes, steps) = match precision {
@@ -71,13 +75,14 @@ impl Ladder {
                 ((in_panels + (flops - in_panels) / self.cpu.speedup(precision)) / 2.0, 4.0, steps)
             }
         };
-        arithmetic + passes * BYTE * precision.storage().bytes() as f64 + steps * self.step(precision)
+        work * arithmetic + passes * BYTE * precision.storage().bytes() as f64 + steps * self.step(precision)
     }
 
     /// One solve and one product with A, for all right-hand sides.
     fn step(self, precision: Precision) -> f64 {
         let bytes = precision.storage().bytes() as f64;
-        BYTE * (8.0 + bytes) + self.right_hand_sides.saturating_sub(1) as f64 * (2.0 + bytes / 4.0)
+        BYTE * (8.0 + bytes)
+            + (self.right_hand_sides.saturating_sub(1) * self.parts) as f64 * (2.0 + bytes / 4.0)
     }
 }
 
@@ -88,7 +93,9 @@ mod tests {
     #[test]
     fn the_first_rung_follows_the_sizes_and_the_core() {
         for cpu in Cpu::variants() {
-            let first = |n, right_hand_sides| Ladder { cpu, n, right_hand_sides }.first();
+            let first = |n, right_hand_sides| {
+                Ladder { cpu, n, right_hand_sides, method: Method::Lu, parts: 1 }.first()
+            };
             assert_eq!(first(100, 1), Precision::F64);
             assert_eq!(first(1000, 1), Precision::F32);
             assert_eq!(first(8192, 1), cpu.fastest());

@@ -43,7 +43,7 @@ impl Cyclic {
     }
 
     /// This rank's entries of each vector in `whole`.
-    pub(crate) fn select(self, whole: &[f64]) -> Vec<f64> {
+    pub(crate) fn select<T: Scalar>(self, whole: &[T]) -> Vec<T> {
         whole
             .chunks(self.n)
             .flat_map(|vector| self.runs(0..self.n).map(|(_, run)| &vector[run]))
@@ -52,8 +52,8 @@ impl Cyclic {
     }
 
     /// `count` whole vectors, with `local` at this rank's entries and zeros elsewhere.
-    pub(crate) fn expand(self, local: &[f64], count: usize) -> Vec<f64> {
-        let mut whole = vec![0.0; self.n * count];
+    pub(crate) fn expand<T: Scalar>(self, local: &[T], count: usize) -> Vec<T> {
+        let mut whole = vec![T::ZERO; self.n * count];
         for (vector, local) in whole.chunks_mut(self.n).zip(local.chunks(self.local_len().max(1))) {
             self.runs(0..self.n)
                 .for_each(|(first, run)| vector[run.clone()].copy_from_slice(&local[first..][..run.len()]));
@@ -97,14 +97,31 @@ pub fn part_on(grid: Grid<'_>, n: usize, block: usize) -> Part {
 
 /// One rank's part of the given matrix, and its place on the grid. Vectors are whole, and the same on every rank.
 #[derive(Clone, Copy)]
-pub(crate) struct Share<'a> {
+pub(crate) struct Share<'a, W> {
     pub(crate) grid: Grid<'a>,
     pub(crate) rows: Cyclic,
     pub(crate) columns: Cyclic,
-    pub(crate) local: MatRef<'a, f64>,
+    pub(crate) local: MatRef<'a, W>,
 }
 
-impl Share<'_> {
+impl<'a, W: Scalar> Share<'a, W> {
+    /// The `local` part of a matrix of order `n`.
+    pub(crate) fn new(grid: Grid<'a>, n: usize, block: usize, local: MatRef<'a, W>) -> Self {
+        let [rows, columns] = Cyclic::on(grid, n, block);
+        assert_eq!(
+            (local.rows(), local.columns()),
+            (rows.local_len(), columns.local_len()),
+            "not this rank's share"
+        );
+        Self { grid, rows, columns, local }
+    }
+
+    /// The entry at a global row and column, if this rank holds it.
+    pub(crate) fn entry(self, row: usize, column: usize) -> Option<W> {
+        (self.rows.holds(row) && self.columns.holds(column))
+            .then(|| self.local[(self.rows.local(row), self.columns.local(column))])
+    }
+
     pub(crate) fn transposed(self) -> Self {
         Self { rows: self.columns, columns: self.rows, local: self.local.transposed(), ..self }
     }

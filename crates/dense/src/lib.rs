@@ -9,14 +9,18 @@ mod batches;
 mod condition;
 mod equilibrate;
 mod error;
+mod factorization;
 mod factors;
 pub mod generate;
+mod hermitian;
 pub mod hpl;
 mod job;
 mod ladder;
+pub mod lapack;
 pub mod layout;
 pub mod lu;
 mod observer;
+mod problem;
 mod refine;
 mod report;
 mod scan;
@@ -27,10 +31,11 @@ mod triangular;
 mod warnings;
 
 pub use error::{Error, ErrorKind};
+pub use factorization::{Factorization, Transpose};
 pub use observer::{Observer, Stage};
 pub use report::{Attempt, Method, Outcome, Report, Solution};
-pub use settings::Settings;
-pub use solver::{Factorization, Solver};
+pub use settings::{Assume, AssumeError, Settings};
+pub use solver::Solver;
 
 /// The unit roundoff of `f64`, 2⁻⁵³.
 const ROUNDOFF: f64 = f64::EPSILON / 2.0;

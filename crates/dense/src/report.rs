@@ -9,7 +9,7 @@ use serde::Serialize;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Solution {
-    /// Column-major, in the shape of B.
+    /// Column-major, in the shape of B. It is complex if A or B is.
     pub x: Matrix<'static>,
     /// How it was found, and how good it is.
     pub report: Report,
@@ -54,6 +54,14 @@ pub struct Report {
 pub enum Method {
     /// LU with partial pivoting.
     Lu,
+    /// L·Lᴴ, for a positive-definite matrix.
+    Cholesky,
+}
+
+impl fmt::Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == Self::Lu { "LU" } else { "Cholesky" })
+    }
 }
 
 /// One set of factors, and what came of it.
@@ -62,6 +70,8 @@ pub enum Method {
 pub struct Attempt {
     /// The precision of the factors.
     pub precision: Precision,
+    /// Their kind.
+    pub factorization: Method,
     /// How the attempt ended.
     pub outcome: Outcome,
     /// GMRES steps taken.
@@ -87,17 +97,20 @@ pub enum Outcome {
     PivotGrowth,
     /// The matrix is singular to working precision.
     Singular,
+    /// The matrix is not positive definite, or is too near to one that is not for these factors to tell.
+    NotPositiveDefinite,
 }
 
 impl fmt::Display for Attempt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} factors ", self.precision)?;
+        write!(f, "{} {} factors ", self.precision, self.factorization)?;
         match self.outcome {
             Outcome::Solved => write!(f, "solved it"),
             Outcome::NotConverged => write!(f, "had not converged after {} iterations", self.iterations),
             Outcome::TooSlow => write!(f, "were too slow for so many right-hand sides"),
             Outcome::IllConditioned => write!(f, "could not tell the matrix from a singular one"),
             Outcome::PivotGrowth => write!(f, "were spoilt by pivot growth"),
+            Outcome::NotPositiveDefinite => write!(f, "did not find the matrix positive definite"),
             Outcome::Singular => write!(f, "showed the matrix to be singular"),
         }
     }

@@ -1,7 +1,7 @@
 //! Measures the rows of a square matrix in either order.
 
 use halfstep_comm::CommError;
-use halfstep_kernels::{Machine, MatRef, Order, Scalar};
+use halfstep_kernels::{Machine, MatRef, Order, Scalar, Wide};
 
 use crate::layout::Share;
 
@@ -12,7 +12,12 @@ pub(crate) struct RowSizes {
 }
 
 impl RowSizes {
-    pub(crate) fn new(machine: &Machine, a: Share<'_>, r: &[f64], c: &[f64]) -> Result<Self, CommError> {
+    pub(crate) fn new<W: Wide>(
+        machine: &Machine,
+        a: Share<'_, W>,
+        r: &[f64],
+        c: &[f64],
+    ) -> Result<Self, CommError> {
         let own = Self::of_local(machine, a.local, &a.rows.select(r), &a.columns.select(c));
         let [mut largest, mut sums] = [own.largest, own.sums].map(|local| a.rows.expand(&local, 1));
         a.grid.all().all_reduce(&mut largest, |x, y| f64::from_size(x.size().max(y.size())))?;
@@ -20,7 +25,7 @@ impl RowSizes {
         Ok(Self { largest, sums })
     }
 
-    fn of_local(machine: &Machine, a: MatRef<'_, f64>, r: &[f64], c: &[f64]) -> Self {
+    fn of_local<W: Wide>(machine: &Machine, a: MatRef<'_, W>, r: &[f64], c: &[f64]) -> Self {
         let (n, cpu) = (a.rows(), machine.cpu);
         let (mut largest, mut sums) = (vec![0.0; n], vec![0.0; n]);
         let height = n.div_ceil(machine.team.size()).max(1).next_multiple_of(256);
@@ -46,7 +51,7 @@ fn include((largest, sum): (i64, f64), value: f64) -> (i64, f64) {
 }
 
 #[inline(always)]
-fn scan_rows(a: MatRef<'_, f64>, r: &[f64], c: &[f64], largest: &mut [f64], sums: &mut [f64]) {
+fn scan_rows<W: Wide>(a: MatRef<'_, W>, r: &[f64], c: &[f64], largest: &mut [f64], sums: &mut [f64]) {
     const LANES: usize = 32;
     let (c, c_tail) = c.as_chunks::<LANES>();
     for (i, row) in a.lines().enumerate() {
@@ -55,17 +60,18 @@ fn scan_rows(a: MatRef<'_, f64>, r: &[f64], c: &[f64], largest: &mut [f64], sums
         for (run, c) in runs.iter().zip(c) {
             for lane in 0..LANES {
                 (lane_sizes[lane], lane_sums[lane]) =
-                    include((lane_sizes[lane], lane_sums[lane]), run[lane] * r[i] * c[lane]);
+                    include((lane_sizes[lane], lane_sums[lane]), run[lane].magnitude() * r[i] * c[lane]);
             }
         }
         let of_runs = (lane_sizes.into_iter().fold(0, i64::max), lane_sums.iter().sum());
-        let (size, sum) = tail.iter().zip(c_tail).map(|(value, c)| value * r[i] * c).fold(of_runs, include);
+        let (size, sum) =
+            tail.iter().zip(c_tail).map(|(value, c)| value.magnitude() * r[i] * c).fold(of_runs, include);
         (largest[i], sums[i]) = (f64::from_size(size), sum);
     }
 }
 
 #[inline(always)]
-fn scan_columns(a: MatRef<'_, f64>, r: &[f64], c: &[f64], largest: &mut [f64], sums: &mut [f64]) {
+fn scan_columns<W: Wide>(a: MatRef<'_, W>, r: &[f64], c: &[f64], largest: &mut [f64], sums: &mut [f64]) {
     // Several columns at a time, since the totals of a tall matrix do not stay in the nearest cache.
     const COLUMNS: usize = 4;
     let rows = a.rows();
@@ -75,7 +81,7 @@ fn scan_columns(a: MatRef<'_, f64>, r: &[f64], c: &[f64], largest: &mut [f64], s
         let column = |j: usize| c.get(j).map_or((&a.line(left)[..rows], 0.0), |&c| (&a.line(j)[..rows], c));
         let columns = [column(left), column(left + 1), column(left + 2), column(left + 3)];
         for i in 0..rows {
-            let values = columns.iter().map(|(column, c)| column[i] * r[i] * c);
+            let values = columns.iter().map(|(column, c)| column[i].magnitude() * r[i] * c);
             let (size, sum) = values.fold((largest[i].size(), sums[i]), include);
             (largest[i], sums[i]) = (f64::from_size(size), sum);
         }

@@ -1,5 +1,8 @@
 //! The options that decide a solver's result, in the form in which an executable keeps them.
 
+use std::fmt;
+use std::str::FromStr;
+
 use halfstep_comm::CommError;
 use halfstep_kernels::Precision;
 use serde::{Deserialize, Serialize};
@@ -8,12 +11,56 @@ use crate::Error;
 
 const LARGEST_BLOCK: usize = 2048;
 
+/// What is known of a matrix beforehand.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Assume {
+    /// Nothing. Cholesky's factors are tried on a matrix that could have them, and LU otherwise.
+    #[default]
+    Auto,
+    /// It gets LU, whatever it looks like.
+    General,
+    /// It is symmetric or Hermitian, and positive definite. Any other is refused.
+    PositiveDefinite,
+}
+
+impl fmt::Display for Assume {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Auto => "auto",
+            Self::General => "general",
+            Self::PositiveDefinite => "positive-definite",
+        })
+    }
+}
+
+/// No assumption has this name.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("there is no assumption {0:?}; choose auto, general or positive-definite")]
+pub struct AssumeError(String);
+
+impl FromStr for Assume {
+    type Err = AssumeError;
+
+    /// Also takes the names that SciPy has for these.
+    fn from_str(name: &str) -> Result<Self, AssumeError> {
+        match &*name.to_lowercase().replace([' ', '_'], "-") {
+            "auto" => Ok(Self::Auto),
+            "general" | "gen" => Ok(Self::General),
+            "positive-definite" | "pos" => Ok(Self::PositiveDefinite),
+            _ => Err(AssumeError(name.to_owned())),
+        }
+    }
+}
+
 /// The options of a [`Solver`](crate::Solver), apart from the machine. Its methods describe them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub struct Settings {
     pub precision: Option<Precision>,
+    pub assume: Assume,
     pub fallback: bool,
     pub force: bool,
     pub block: Option<usize>,
@@ -23,7 +70,7 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { precision: None, fallback: true, force: false, block: None, grid: None }
+        Self { precision: None, assume: Assume::Auto, fallback: true, force: false, block: None, grid: None }
     }
 }
 

@@ -1,23 +1,12 @@
 //! The solver's options and entry points.
 
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Instant;
-
 use halfstep_comm::Grid;
-use halfstep_kernels::{Cpu, Isa, Machine, Matrix, Order, Precision, memory, vector};
+use halfstep_kernels::{Isa, Machine, Matrix, Precision};
 
-use crate::batches::Batches;
-use crate::equilibrate::Equilibration;
-use crate::job::{Job, Proven};
-use crate::layout::{Cyclic, Share};
-use crate::system::System;
-use crate::warnings::warnings;
-use crate::{Error, Method, Observer, ROUNDOFF, Report, Settings, Solution};
+use crate::factorization::check_rows;
+use crate::{Assume, Error, Factorization, Observer, Settings, Solution};
 
-/// Flops that are over before a second thread has woken.
-const SERIAL_FLOPS: f64 = 1e7;
-
-/// Solves A·X = B. The defaults suit most systems, and each option can be set in a chain.
+/// Solves A·X = B, where either may be complex. The defaults suit most systems, and each option can be set in a chain.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Solver {
@@ -52,6 +41,11 @@ impl Solver {
     /// The precision of the first factors. By default, the fastest that is likely to succeed.
     pub fn precision(self, precision: impl Into<Option<Precision>>) -> Self {
         Self { settings: Settings { precision: precision.into(), ..self.settings }, ..self }
+    }
+
+    /// What is known of the matrix. By default the solver finds out whether it is positive definite.
+    pub fn assume(self, assume: Assume) -> Self {
+        Self { settings: Settings { assume, ..self.settings }, ..self }
     }
 
     /// Whether factors that fail are followed by wider ones. On by default.
@@ -140,154 +134,11 @@ impl Solver {
         b: &Matrix<'_>,
         observer: &dyn Observer,
     ) -> Result<(Factorization<'a>, Solution), Error> {
-        let start = Instant::now();
-        let prepared = Prepared::new(self, grid, b.rows(), share)?;
-        let (solution, proven) = prepared.solve(grid, b, None, observer, start)?;
-        Ok((
-            Factorization { prepared, proven: Mutex::new(proven), report: solution.report.clone() },
-            solution,
-        ))
+        Factorization::new(self, grid, share, b, observer)
     }
 
-    fn machine(&self) -> Result<Machine, Error> {
+    pub(crate) fn machine(&self) -> Result<Machine, Error> {
         self.settings.check()?;
         Ok(self.device.clone().map_or_else(|| Machine::new(self.isa, self.threads), Ok)?)
     }
-}
-
-/// A matrix with its factors, which have shown that it is not singular.
-#[derive(Debug)]
-pub struct Factorization<'a> {
-    prepared: Prepared<'a>,
-    proven: Mutex<Arc<Proven>>,
-    report: Report,
-}
-
-impl Factorization<'_> {
-    /// Solves A·X = B, with the checks of [`Solver::solve`]. If the factors fail on this B, or B is so wide that
-    /// `f64` factors pay, they are replaced, for later calls too.
-    pub fn solve(&self, b: &Matrix<'_>) -> Result<Solution, Error> {
-        self.solve_observed(b, &())
-    }
-
-    /// [`solve`](Self::solve), with progress and cancellation.
-    pub fn solve_observed(&self, b: &Matrix<'_>, observer: &dyn Observer) -> Result<Solution, Error> {
-        self.solve_on(Grid::ALONE, b, observer)
-    }
-
-    /// [`solve_observed`](Self::solve_observed), called by every rank of the grid that made the factors.
-    #[doc(hidden)]
-    pub fn solve_on(
-        &self,
-        grid: Grid<'_>,
-        b: &Matrix<'_>,
-        observer: &dyn Observer,
-    ) -> Result<Solution, Error> {
-        let start = Instant::now();
-        check_rows(self.report.n, b)?;
-        // The lock is never held during a solve, so calls from many threads run side by side.
-        let kept = || self.proven.lock().unwrap_or_else(PoisonError::into_inner);
-        let before = Arc::clone(&kept());
-        let (solution, after) = self.prepared.solve(grid, b, Some(Arc::clone(&before)), observer, start)?;
-        if !Arc::ptr_eq(&before, &after) {
-            *kept() = after;
-        }
-        Ok(solution)
-    }
-
-    /// The matrix that was factored.
-    pub fn matrix(&self) -> &Matrix<'_> {
-        &self.prepared.a
-    }
-
-    /// How the first factors were found. It is the report of the solve that came with them, or of one with no right-hand sides.
-    pub fn report(&self) -> &Report {
-        &self.report
-    }
-}
-
-/// A matrix that has been checked and scanned.
-#[derive(Debug)]
-struct Prepared<'a> {
-    options: Solver,
-    a: Matrix<'a>,
-    equilibration: Equilibration,
-}
-
-impl<'a> Prepared<'a> {
-    fn new(options: &Solver, grid: Grid<'_>, n: usize, a: Matrix<'a>) -> Result<Self, Error> {
-        let machine = sized(options.machine()?, n, 0);
-        let equilibration = Equilibration::new(&machine, placed(&a, grid, n, &options.settings))?;
-        tracing::debug!("equilibrated the matrix");
-        Ok(Self { options: options.clone(), a, equilibration })
-    }
-
-    fn solve(
-        &self,
-        grid: Grid<'_>,
-        b: &Matrix<'_>,
-        existing: Option<Arc<Proven>>,
-        observer: &dyn Observer,
-        start: Instant,
-    ) -> Result<(Solution, Arc<Proven>), Error> {
-        let (n, count) = (b.rows(), b.columns());
-        // Threads are looked up for each call: those of an earlier one are gone if the process has forked.
-        let machine = self.options.machine()?;
-        let (isa, threads) = (machine.cpu.isa(), machine.team.size());
-        let machine = sized(machine, n, count);
-        check_finite(machine.cpu, b)?;
-        if self.equilibration.scaling.has_empty_line && !self.options.settings.force {
-            return Err(Error::Singular { rcond: 0.0 });
-        }
-
-        let mut x = memory::zeros(n, count)?;
-        let system =
-            System::new(&machine, placed(&self.a, grid, n, &self.options.settings), &self.equilibration);
-        let batches = Batches { system: &system, observer, b: b.into(), x: &mut x };
-        let mut job = Job { options: &self.options.settings, batches, attempts: Vec::new() };
-        let (proven, tally) = job.run(existing)?;
-        let attempts = job.attempts;
-
-        let report = Report {
-            n,
-            right_hand_sides: count,
-            precision: proven.factors.precision,
-            factorization: Method::Lu,
-            attempts,
-            iterations: tally.steps,
-            backward_error: tally.backward_error,
-            rcond: proven.rcond,
-            verified: proven.rcond >= ROUNDOFF && !tally.failed,
-            warnings: warnings(n, proven.rcond, &tally),
-            isa,
-            threads,
-            seconds: start.elapsed().as_secs_f64(),
-        };
-        let x = Matrix::new(x, n, count, Order::ColumnMajor).expect("allocated in this shape");
-        Ok((Solution { x, report }, proven))
-    }
-}
-
-fn sized(machine: Machine, n: usize, right_hand_sides: usize) -> Machine {
-    let flops = (n as f64).powi(2) * (2.0 / 3.0 * n as f64 + 4.0 * right_hand_sides as f64);
-    machine.parallel_if(flops >= SERIAL_FLOPS)
-}
-
-fn placed<'a>(a: &'a Matrix<'_>, grid: Grid<'a>, n: usize, settings: &Settings) -> Share<'a> {
-    let [rows, columns] = Cyclic::on(grid, n, settings.block_for(n));
-    assert_eq!((a.rows(), a.columns()), (rows.local_len(), columns.local_len()), "not this rank's share");
-    Share { grid, rows, columns, local: a.into() }
-}
-
-fn check_rows(n: usize, b: &Matrix<'_>) -> Result<(), Error> {
-    if b.rows() == n { Ok(()) } else { Err(Error::RightHandSide { n, rows: b.rows(), columns: b.columns() }) }
-}
-
-fn check_finite(cpu: Cpu, b: &Matrix<'_>) -> Result<(), Error> {
-    let Some(at) = vector::position_of_largest(cpu, b.values()).filter(|&at| !b.values()[at].is_finite())
-    else {
-        return Ok(());
-    };
-    let (row, column) = b.order().entry(at, b.rows(), b.columns());
-    Err(Error::NotFinite { matrix: "b", row, column, value: b.values()[at] })
 }

@@ -3,8 +3,11 @@
 //! Everything between reading b and writing x happens here, where all numbers are of order one. Â is never
 //! stored in `f64`: A stays where the caller has it.
 
+use std::iter::repeat_n;
+
+use bytemuck::cast_slice_mut;
 use halfstep_comm::CommError;
-use halfstep_kernels::{Machine, MatMut, MatRef, Order, Scalar, copy, subtract_product, vector};
+use halfstep_kernels::{Machine, MatMut, MatRef, Order, Scalar, Wide, copy, subtract_product, vector};
 
 use crate::equilibrate::{Equilibration, Scaling};
 use crate::layout::Share;
@@ -26,9 +29,11 @@ impl Errors {
         Self { backward: f64::INFINITY, by_rows: f64::INFINITY, magnification: 1.0 };
 }
 
-pub(crate) struct System<'a> {
+pub(crate) struct System<'a, W> {
     pub(crate) machine: &'a Machine,
-    pub(crate) a: Share<'a>,
+    pub(crate) a: Share<'a, W>,
+    /// Whether `a` is the transpose of the user's matrix.
+    pub(crate) is_transposed: bool,
     scaling: &'a Scaling,
     /// R and C for this rank's rows and columns.
     local_scales: [Vec<f64>; 2],
@@ -40,8 +45,8 @@ pub(crate) struct System<'a> {
     solution_weights: Vec<f64>,
 }
 
-impl<'a> System<'a> {
-    pub(crate) fn new(machine: &'a Machine, a: Share<'a>, found: &'a Equilibration) -> Self {
+impl<'a, W: Wide> System<'a, W> {
+    pub(crate) fn new(machine: &'a Machine, a: Share<'a, W>, found: &'a Equilibration) -> Self {
         let Equilibration { scaling, norm, row_sums } = found;
         let (lowest, _) = scaling.rows.range();
         let residual_weights: Vec<f64> =
@@ -56,6 +61,7 @@ impl<'a> System<'a> {
         Self {
             machine,
             a,
+            is_transposed: false,
             scaling,
             local_scales,
             norm: *norm,
@@ -63,6 +69,11 @@ impl<'a> System<'a> {
             row_weights,
             solution_weights,
         }
+    }
+
+    /// Marks a system whose matrix is the transpose of the user's.
+    pub(crate) fn transposed_if(self, is_transposed: bool) -> Self {
+        Self { is_transposed, ..self }
     }
 
     pub(crate) fn n(&self) -> usize {
@@ -75,26 +86,31 @@ impl<'a> System<'a> {
     }
 
     /// Turns a finite b into b̂ with its largest entry in [1, 2), and returns s.
-    pub(crate) fn scale_right_hand_side(&self, b: &mut [f64]) -> i32 {
+    pub(crate) fn scale_right_hand_side(&self, b: &mut [W]) -> i32 {
         let rows = &self.scaling.rows.exponents;
-        let sizes = b.iter().zip(rows).filter(|(b, _)| **b != 0.0).map(|(&b, row)| libm::ilogb(b) + row);
+        let sizes = b
+            .iter()
+            .zip(rows)
+            .filter(|(b, _)| **b != W::ZERO)
+            .map(|(b, row)| libm::ilogb(b.magnitude()) + row);
         let shift = -sizes.max().unwrap_or(0);
-        b.iter_mut().zip(rows).for_each(|(b, row)| *b = libm::ldexp(*b, row + shift));
+        b.iter_mut().zip(rows).for_each(|(b, row)| *b = shifted(*b, row + shift));
         shift
     }
 
     /// Turns y into x.
-    pub(crate) fn unscale_solution(&self, y: &mut [f64], shift: i32) {
+    pub(crate) fn unscale_solution(&self, y: &mut [W], shift: i32) {
         y.iter_mut()
             .zip(&self.scaling.columns.exponents)
-            .for_each(|(y, column)| *y = libm::ldexp(*y, column - shift));
+            .for_each(|(y, column)| *y = shifted(*y, column - shift));
     }
 
     /// Gives y whatever overflow or underflow x will suffer, so that its residual is that of the x returned.
     /// Returns whether there was any.
-    pub(crate) fn round_like_solution(&self, y: &mut [f64], shift: i32) -> bool {
+    pub(crate) fn round_like_solution(&self, y: &mut [W], shift: i32) -> bool {
         let mut changed = false;
-        for (y, column) in y.iter_mut().zip(&self.scaling.columns.exponents) {
+        let exponents = self.scaling.columns.exponents.iter().flat_map(|column| repeat_n(column, W::PARTS));
+        for (y, column) in cast_slice_mut::<W, f64>(y).iter_mut().zip(exponents) {
             let x = libm::ldexp(*y, column - shift);
             if !x.is_normal() && y.is_finite() {
                 let rounded = libm::ldexp(x, shift - column);
@@ -105,20 +121,20 @@ impl<'a> System<'a> {
         changed
     }
 
-    pub(crate) fn errors(&self, y: &[f64], residual: &[f64]) -> Errors {
+    pub(crate) fn errors(&self, y: &[W], residual: &[W]) -> Errors {
         let cpu = self.machine.cpu;
         let [r_norm, y_norm] = [residual, y].map(|values| vector::largest(cpu, values));
         if !(r_norm.is_finite() && y_norm.is_finite()) {
             return Errors::UNKNOWN;
         }
-        let weighted = |values: &[f64], weights: &[f64]| {
+        let weighted = |values: &[W], weights: &[f64]| {
             f64::from_size(cpu.vectorized(
                 #[inline(always)]
                 || {
                     values
                         .iter()
                         .zip(weights)
-                        .fold(0, |most, (value, weight)| (value * weight).size().max(most))
+                        .fold(0, |most, (value, weight)| (value.magnitude() * weight).size().max(most))
                 },
             ))
         };
@@ -133,9 +149,9 @@ impl<'a> System<'a> {
     }
 
     /// `out` ← `out` − Â·`y`, for column-major vectors.
-    pub(crate) fn subtract_product(&self, y: &[f64], out: &mut [f64]) -> Result<(), CommError> {
+    pub(crate) fn subtract_product(&self, y: &[W], out: &mut [W]) -> Result<(), CommError> {
         let (Share { grid, rows, columns, .. }, count) = (self.a, y.len() / self.n());
-        let locally = |y: &[f64], out: &mut [f64]| {
+        let locally = |y: &[W], out: &mut [W]| {
             let y = MatRef::new(y, columns.local_len(), count, Order::ColumnMajor);
             self.subtract_local_product(y, MatMut::new(out, rows.local_len(), count, Order::ColumnMajor));
         };
@@ -143,41 +159,41 @@ impl<'a> System<'a> {
             locally(y, out);
             return Ok(());
         }
-        let mut own = vec![0.0; rows.local_len() * count];
+        let mut own = vec![W::ZERO; rows.local_len() * count];
         if rows.local_len() > 0 && columns.local_len() > 0 {
             locally(&columns.select(y), &mut own);
         }
         let mut all = rows.expand(&own, count);
         grid.all()
             .all_reduce(&mut all, |x, y| x + y)
-            .map(|()| vector::add_multiple(self.machine.cpu, out, 1.0, &all))
+            .map(|()| vector::add_multiple(self.machine.cpu, out, W::ONE, &all))
     }
 
-    fn subtract_local_product(&self, y: MatRef<'_, f64>, mut out: MatMut<'_, f64>) {
+    fn subtract_local_product(&self, y: MatRef<'_, W>, mut out: MatMut<'_, W>) {
         let [rows, columns] = &self.local_scales;
         if !self.scaling.is_moderate() {
             return self.subtract_product_by_tiles(y, out);
         }
         let team = &self.machine.team;
-        let mut scaled = vec![0.0; y.rows() * y.columns()];
+        let mut scaled = vec![W::ZERO; y.rows() * y.columns()];
         let vectors = scaled.chunks_mut(y.rows()).zip(y.lines()).zip(out.reborrow().column_chunks(1));
         team.for_each(vectors, |((scaled, y), (_, mut out))| {
-            scaled.iter_mut().zip(y).zip(columns).for_each(|((scaled, y), c)| *scaled = y * c);
-            out.line(0).iter_mut().zip(rows).for_each(|(out, r)| *out /= r);
+            scaled.iter_mut().zip(y).zip(columns).for_each(|((scaled, y), &c)| *scaled = y.times(c));
+            out.line(0).iter_mut().zip(rows).for_each(|(out, r)| *out = out.times(1.0 / r));
         });
         let scaled = MatRef::new(&scaled, y.rows(), y.columns(), Order::ColumnMajor);
         subtract_product(self.machine, self.a.local, scaled, out.reborrow());
         team.for_each(out.column_chunks(1), |(_, mut out)| {
-            out.line(0).iter_mut().zip(rows).for_each(|(out, r)| *out *= r);
+            out.line(0).iter_mut().zip(rows).for_each(|(out, &r)| *out = out.times(r));
         });
     }
 
     /// The slower way, for scales so extreme that scaled vectors would leave the range of `f64`.
-    fn subtract_product_by_tiles(&self, y: MatRef<'_, f64>, out: MatMut<'_, f64>) {
+    fn subtract_product_by_tiles(&self, y: MatRef<'_, W>, out: MatMut<'_, W>) {
         const SIDE: usize = 256;
         let serial = self.machine.serial();
         self.machine.team.for_each(out.row_chunks(SIDE), |(rows, mut out)| {
-            let mut values = vec![0.0; SIDE * SIDE];
+            let mut values = vec![W::ZERO; SIDE * SIDE];
             for left in (0..y.rows()).step_by(SIDE) {
                 let columns = left..y.rows().min(left + SIDE);
                 let mut tile = MatMut::new(&mut values, rows.len(), columns.len(), self.a.local.order());
@@ -213,13 +229,22 @@ impl<'a> System<'a> {
                     let entries = target.line(index).iter_mut().zip(line);
                     if a.order() == Order::RowMajor {
                         let r = r[index];
-                        entries.zip(c).for_each(|((to, a), c)| *to = T::from_f64(a * r * c));
+                        entries
+                            .zip(c)
+                            .for_each(|((to, a), &c)| *to = T::from_parts(a.times(r).times(c).parts()));
                     } else {
                         let c = c[index];
-                        entries.zip(r).for_each(|((to, a), r)| *to = T::from_f64(a * r * c));
+                        entries
+                            .zip(r)
+                            .for_each(|((to, a), &r)| *to = T::from_parts(a.times(r).times(c).parts()));
                     }
                 }
             },
         );
     }
+}
+
+/// `value` · 2^`exponent`.
+fn shifted<W: Wide>(value: W, exponent: i32) -> W {
+    W::from_parts(value.parts().map(|part| libm::ldexp(part, exponent)))
 }

@@ -18,8 +18,12 @@ pub(crate) struct Triangle {
 impl Triangle {
     pub(crate) const L: Self = Self { lower: true, unit: true };
     pub(crate) const U: Self = Self { lower: false, unit: false };
-    pub(crate) const L_TRANSPOSED: Self = Self { lower: false, unit: true };
-    pub(crate) const U_TRANSPOSED: Self = Self { lower: true, unit: false };
+    pub(crate) const CHOLESKY: Self = Self { lower: true, unit: false };
+
+    /// Where the same entries lie in the transposed block.
+    pub(crate) fn transposed(self) -> Self {
+        Self { lower: !self.lower, ..self }
+    }
 
     /// Overwrites `b` with T⁻¹·b, where T is this triangle of `block`.
     pub(crate) fn solve<T: Scalar>(self, machine: &Machine, block: MatRef<'_, T>, b: MatMut<'_, T>) {
@@ -60,7 +64,7 @@ impl Triangle {
                 for column in 0..b.columns() {
                     let x = b.line(column);
                     let rest = known.clone().fold(x[row], |rest, k| rest - block[(row, k)] * x[k]);
-                    x[row] = if self.unit { rest } else { rest / block[(row, row)] };
+                    x[row] = if self.unit { rest } else { rest.over(block[(row, row)]) };
                 }
                 continue;
             }

@@ -4,10 +4,12 @@ use std::fmt;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use half::{bf16, f16};
+use halfstep_kernels::Complex64;
 use halfstep_kernels::embedding::Format;
 use serde::{Deserialize, Serialize};
 
-/// The type of a tensor's values. Arithmetic is in `F32` or `F64`. The others hold tables and indices.
+/// The type of a tensor's values. Arithmetic is in `F32` or `F64`. `C128` is for the solver, and the
+/// others hold tables and indices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -19,6 +21,7 @@ pub enum DType {
     Bf16,
     I32,
     I64,
+    C128,
 }
 
 impl DType {
@@ -28,6 +31,7 @@ impl DType {
             Self::F16 | Self::Bf16 => 2,
             Self::F32 | Self::I32 => 4,
             Self::F64 | Self::I64 => 8,
+            Self::C128 => 16,
         }
     }
 
@@ -38,6 +42,16 @@ impl DType {
 
     pub(crate) fn has_arithmetic(self) -> bool {
         matches!(self, Self::F32 | Self::F64)
+    }
+
+    /// That of a matrix for the solver.
+    #[doc(hidden)]
+    pub fn of_matrix(is_complex: bool) -> Self {
+        if is_complex { Self::C128 } else { Self::F64 }
+    }
+
+    pub(crate) fn suits_solver(self) -> bool {
+        matches!(self, Self::F64 | Self::C128)
     }
 
     /// The format of a table of this type, if there can be one.
@@ -57,7 +71,7 @@ impl fmt::Display for DType {
     }
 }
 
-/// The host's type for a [`DType`]: `f32`, `f64`, `i32`, `i64`, and `f16` and `bf16` of the `half` crate.
+/// The host's type for a [`DType`]: `f32`, `f64`, `i32`, `i64`, `Complex64`, and `f16` and `bf16` of the `half` crate.
 pub trait Element: Pod + Send + Sync + Number {
     /// The matching type of tensor.
     const DTYPE: DType;
@@ -94,11 +108,12 @@ element!(f16, F16, f16::to_f64, |value| f16::from_f32(value as f32));
 element!(bf16, Bf16, bf16::to_f64, |value| bf16::from_f32(value as f32));
 element!(i32, I32, f64::from, |value| value as i32);
 element!(i64, I64, |value| value as f64, |value| value as i64);
+element!(Complex64, C128, |value: Complex64| value.re, Complex64::from);
 
 /// Evaluates `$body` with `$T` as the host's type for `$dtype`.
 macro_rules! with_type {
     ($dtype:expr, $T:ident => $body:expr) => {
-        $crate::dtype::with_type!($dtype, $T => $body, F32 f32, F64 f64, F16 half::f16, Bf16 half::bf16, I32 i32, I64 i64)
+        $crate::dtype::with_type!($dtype, $T => $body, F32 f32, F64 f64, F16 half::f16, Bf16 half::bf16, I32 i32, I64 i64, C128 halfstep_kernels::Complex64)
     };
     ($dtype:expr, $T:ident => $body:expr, $($variant:ident $type:ty),*) => {
         match $dtype {

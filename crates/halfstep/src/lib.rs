@@ -16,11 +16,12 @@
 //! ```
 
 pub use halfstep_dense::{
-    Attempt, Error, ErrorKind, Factorization, Method, Observer, Outcome, Report, Solution, Solver, Stage,
+    Assume, AssumeError, Attempt, Error, ErrorKind, Factorization, Method, Observer, Outcome, Report,
+    Solution, Solver, Stage, Transpose,
 };
 pub use halfstep_kernels::memory::MemoryError;
 pub use halfstep_kernels::{
-    Isa, IsaError, MachineError, Matrix, Order, Precision, PrecisionError, ShapeError,
+    Complex64, Isa, IsaError, MachineError, Matrix, Order, Precision, PrecisionError, ShapeError,
 };
 
 /// Embedding tables with their optimizer fused into the backward pass.

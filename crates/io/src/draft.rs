@@ -1,7 +1,7 @@
 //! A matrix while it is being read.
 
-use halfstep_kernels::Order;
 use halfstep_kernels::memory::{MemoryError, zeros};
+use halfstep_kernels::{Complex64, Order};
 
 use crate::error::ReadErrorKind;
 
@@ -19,6 +19,8 @@ pub(crate) struct Draft {
     pub rows: usize,
     pub columns: usize,
     pub order: Order,
+    /// The values in an entry: 2 if it is complex.
+    pub parts: usize,
     pub values: Vec<f64>,
     pub notes: Vec<String>,
     /// The axes of a `.npy` file.
@@ -30,16 +32,32 @@ impl Draft {
     pub(crate) fn zeros(
         rows: u128,
         columns: u128,
+        parts: usize,
         order: Order,
         wanted: Wanted,
     ) -> Result<Self, ReadErrorKind> {
         if rows == 0 || columns == 0 {
             return Err(ReadErrorKind::Empty);
         }
-        let needed = rows.saturating_mul(columns).saturating_mul(size_of::<f64>() as u128);
+        let needed = rows.saturating_mul(columns).saturating_mul((parts * size_of::<f64>()) as u128);
         let narrow = |size| usize::try_from(size).map_err(|_| MemoryError { needed, available: None });
         let (rows, columns) = (narrow(rows)?, narrow(columns)?);
-        let values = if wanted == Wanted::Shape { Vec::new() } else { zeros(rows, columns)? };
-        Ok(Self { rows, columns, order, values, notes: Vec::new(), axes: None })
+        let values = match (wanted, parts) {
+            (Wanted::Shape, _) => Vec::new(),
+            (_, 1) => zeros(rows, columns)?,
+            _ => bytemuck::cast_vec(zeros::<Complex64>(rows, columns)?),
+        };
+        Ok(Self { rows, columns, order, parts, values, notes: Vec::new(), axes: None })
+    }
+
+    /// The entry at a place in its order.
+    pub(crate) fn get(&self, place: usize) -> Complex64 {
+        let entry = &self.values[place * self.parts..][..self.parts];
+        Complex64::new(entry[0], entry.get(1).copied().unwrap_or(0.0))
+    }
+
+    pub(crate) fn set(&mut self, place: usize, value: Complex64) {
+        let entry = &mut self.values[place * self.parts..][..self.parts];
+        entry.iter_mut().zip([value.re, value.im]).for_each(|(part, value)| *part = value);
     }
 }

@@ -57,9 +57,6 @@ pub enum ReadErrorKind {
     /// The file no longer has the shape that it had a moment ago.
     #[error("the file changed while it was being read")]
     Changed,
-    /// The file holds complex numbers.
-    #[error("the values are complex, and complex systems are not supported yet")]
-    Complex,
     /// The file holds no values.
     #[error("the file holds no numbers")]
     Empty,
@@ -181,26 +178,28 @@ pub enum ReadErrorKind {
     },
     /// The two triangles of a symmetric or skew-symmetric file contradict each other.
     #[error(
-        "the file is declared {symmetry}, but entry ({row}, {column}) is {value:?} \
-         and entry ({column}, {row}) is {mirrored:?}"
+        "the file is declared {symmetry}, but entry ({row}, {column}) is {value} \
+         and entry ({column}, {row}) is {mirrored}"
     )]
     TrianglesDisagree {
-        /// `symmetric` or `skew-symmetric`.
+        /// `symmetric`, `skew-symmetric` or `hermitian`.
         symmetry: &'static str,
         /// The row of `value`.
         row: usize,
         /// The column of `value`.
         column: usize,
         /// One entry.
-        value: f64,
+        value: String,
         /// The entry across the diagonal.
-        mirrored: f64,
+        mirrored: String,
     },
     /// The header of a `.npy` file is broken in the way described.
     #[error("the .npy header {0}")]
     DamagedHeader(&'static str),
     /// The elements of a `.npy` file are of a type, described here, that is not read.
-    #[error("the array holds {0}; only float16, float32, float64, integers and booleans are read")]
+    #[error(
+        "the array holds {0}; only floats and complex numbers with parts of up to 64 bits, integers and booleans are read"
+    )]
     UnsupportedType(String),
     /// A `.npy` file has this many dimensions, which is more than two.
     #[error("the array has {0} dimensions, and a matrix has at most 2")]

@@ -36,6 +36,6 @@ pub mod tensors;
 
 pub use error::{ReadError, ReadErrorKind, Token};
 pub use halfstep_kernels::memory::MemoryError;
-pub use halfstep_kernels::{Matrix, Order};
+pub use halfstep_kernels::{Complex64, Matrix, Order};
 pub use output::{MatrixOutput, OutputPath, WriteError};
-pub use read::{MatrixFile, read_matrix, read_matrix_with, read_part, read_shape, read_tensor};
+pub use read::{MatrixFile, MatrixShape, read_matrix, read_matrix_with, read_part, read_shape, read_tensor};

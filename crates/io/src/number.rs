@@ -1,5 +1,8 @@
 //! Numbers in text, as programs and spreadsheets spell them.
 
+use std::fmt;
+
+use crate::Complex64;
 use crate::error::{Fault, ReadErrorKind, Token};
 
 /// Parses the values of one file. A lone `1,234` could mean two things, so the decimal marks of all values
@@ -29,6 +32,14 @@ impl Numbers {
             self.weigh_mark(token, line)?;
         }
         Ok(value)
+    }
+
+    /// The parts of `token`, of which a real one has no second.
+    pub fn parse_entry(&mut self, token: &str, line: u64) -> Result<(f64, Option<f64>), Fault> {
+        match split_complex(token) {
+            Some([real, imaginary]) => Ok((self.parse(&real, line)?, Some(self.parse(&imaginary, line)?))),
+            None => Ok((self.parse(token, line)?, None)),
+        }
     }
 
     /// The first comma, if every comma in the file could be a thousands separator.
@@ -98,26 +109,36 @@ fn diagnose(token: &str) -> ReadErrorKind {
     match parse(token) {
         Some(_) if token.contains(|c: char| c.is_ascii_digit()) => ReadErrorKind::Overflow(quoted),
         Some(_) => ReadErrorKind::NotFinite(quoted),
-        None if is_complex(token) => ReadErrorKind::Complex,
         None if has_grouped_digits(token) => ReadErrorKind::GroupedDigits(quoted),
         None => ReadErrorKind::NotANumber(quoted),
     }
 }
 
-/// `2j`, `1+2i`, `(1+2j)`, Julia's `1 + 2im`, and the `(1,2)` of Fortran and C++.
-pub(crate) fn is_complex(token: &str) -> bool {
-    let text = token.replace(' ', "").replace("+-", "-");
-    let inside = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
-    if let Some((real, imaginary)) = inside.and_then(|text| text.split_once(',')) {
-        return parse(real).is_some() && !imaginary.contains(',') && parse(imaginary).is_some();
+/// The real and the imaginary part of `2j`, `1+2i`, `(1+2j)`, Excel's `1-i` or Julia's `1 + 2im`.
+pub(crate) fn split_complex(token: &str) -> Option<[String; 2]> {
+    let text = token.strip_prefix('(').and_then(|text| text.strip_suffix(')')).unwrap_or(token).trim_end();
+    let text = text.strip_suffix("im").or_else(|| text.strip_suffix(['i', 'j', 'I', 'J']))?;
+    if parse(text).is_some() {
+        return Some(["0".to_owned(), text.to_owned()]);
     }
-    let text = inside.unwrap_or(&text);
-    let Some(text) = text.strip_suffix("im").or_else(|| text.strip_suffix(['i', 'j', 'I', 'J'])) else {
-        return false;
-    };
-    let splits_at = |at: usize| parse(&text[..at]).is_some() && parse(&text[at..]).is_some();
     // The last sign starts either the imaginary part or its exponent.
-    parse(text).is_some() || text.rmatch_indices(['+', '-']).take(2).any(|(at, _)| splits_at(at))
+    let text = text.replace("+-", "-");
+    text.rmatch_indices(['+', '-']).take(2).find_map(|(at, sign)| {
+        let (real, size) = (text[..at].trim(), text[at + 1..].trim());
+        let imaginary = format!("{sign}{}", if size.is_empty() { "1" } else { size });
+        (parse(real).is_some() && parse(&imaginary).is_some()).then(|| [real.to_owned(), imaginary])
+    })
+}
+
+/// The fewest digits that read back as the same value, and whether to write it as complex. It has a point or an
+/// exponent, so that no row reads as a header.
+pub(crate) struct Shortest(pub Complex64, pub bool);
+
+impl fmt::Display for Shortest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(Complex64 { re, im }, is_complex) = self;
+        if *is_complex { write!(f, "{re:?}{im:+?}j") } else { write!(f, "{re:?}") }
+    }
 }
 
 /// `1,234.5`, `1.234.567`, `1 234,5` and the like.
@@ -159,11 +180,11 @@ mod tests {
 
     #[test]
     fn spellings_of_a_complex_number() {
-        for token in ["2j", "1+2i", "(1+2j)", "-1e-3-2e-3j", "(1.0+-2.0j)", "1.0 + 2.0im", "(1.0,2.0)"] {
-            assert!(is_complex(token), "{token}");
+        for token in ["2j", "1+2i", "(1+2j)", "-1e-3-2e-3j", "(1.0+-2.0j)", "1.0 + 2.0im", "3-i"] {
+            assert!(split_complex(token).is_some(), "{token}");
         }
-        for token in ["i", "j", "phi", "dim", "1+2", "(1)", "(1,2,3)"] {
-            assert!(!is_complex(token), "{token}");
+        for token in ["i", "j", "phi", "dim", "1+2", "(1)", "(1,2)", "1 2i", "1+ 2 3i"] {
+            assert!(split_complex(token).is_none(), "{token}");
         }
     }
 }

@@ -69,10 +69,26 @@ pub fn read_tensor(path: &Path) -> Result<(MatrixFile, Vec<usize>), ReadError> {
     read(path, &mut |_, _| ControlFlow::Continue(()), Wanted::Tensor)
 }
 
-/// The rows and columns of a matrix. Only delimited text, which has no header for them, is read to its end.
-pub fn read_shape(path: &Path) -> Result<(usize, usize), ReadError> {
+/// What a matrix is, apart from its values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct MatrixShape {
+    pub rows: usize,
+    pub columns: usize,
+    pub is_complex: bool,
+}
+
+impl From<&Matrix<'_>> for MatrixShape {
+    fn from(matrix: &Matrix<'_>) -> Self {
+        Self { rows: matrix.rows(), columns: matrix.columns(), is_complex: matrix.is_complex() }
+    }
+}
+
+/// The shape of a matrix. Only delimited text, which has no header for them, is read to its end.
+pub fn read_shape(path: &Path) -> Result<MatrixShape, ReadError> {
     let draft = read_by_content(path, &mut |_, _| ControlFlow::Continue(()), Wanted::Shape);
-    draft.map(|draft| (draft.rows, draft.columns)).map_err(|fault| fault.in_file(path))
+    let Draft { rows, columns, parts, .. } = draft.map_err(|fault| fault.in_file(path))?;
+    Ok(MatrixShape { rows, columns, is_complex: parts == 2 })
 }
 
 /// A `part` of a matrix that has this `shape`. Of a plain `.npy` file nothing else is read.
@@ -82,17 +98,18 @@ pub fn read_part(path: &Path, shape: (usize, usize), part: &Part) -> Result<Matr
     }
     let MatrixFile { matrix, notes } = read_matrix(path)?;
     let own = match (matrix.rows(), matrix.columns()) == shape {
-        true => part.of((&matrix).into()).map_err(Fault::from),
+        true => part.of(&matrix).map_err(Fault::from),
         false => Err(ReadErrorKind::Changed.into()),
     };
     Ok(MatrixFile { matrix: own.map_err(|fault| fault.in_file(path))?, notes })
 }
 
 fn read(path: &Path, watch: Watch<'_>, wanted: Wanted) -> Result<(MatrixFile, Vec<usize>), ReadError> {
-    let Draft { rows, columns, order, values, notes, axes } =
+    let Draft { rows, columns, order, parts, values, notes, axes } =
         read_by_content(path, watch, wanted).map_err(|fault| fault.in_file(path))?;
     let file = MatrixFile {
-        matrix: Matrix::new(values, rows, columns, order).expect("every reader fills its shape"),
+        matrix: Matrix::from_parts(values, parts == 2, (rows, columns), order)
+            .expect("every reader fills its shape"),
         notes: notes.iter().map(|note| format!("{}: {note}", path.display())).collect(),
     };
     Ok((file, axes.unwrap_or(vec![rows, columns])))

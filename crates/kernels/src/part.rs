@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::memory::{self, MemoryError};
-use crate::{Cpu, MatMut, MatRef, Matrix, copy};
+use crate::memory::MemoryError;
+use crate::{Complex64, Cpu, MatMut, MatRef, Matrix, Wide, copy};
 
 /// Runs of consecutive rows and of consecutive columns, each in rising order.
 #[derive(Clone, Debug)]
@@ -21,10 +21,16 @@ impl Part {
     }
 
     /// Its entries of `whole`, as a matrix of their own.
-    pub fn of(&self, whole: MatRef<'_, f64>) -> Result<Matrix<'static>, MemoryError> {
-        let (rows, columns) = self.shape();
-        let mut values = memory::zeros(rows, columns)?;
-        let mut own = MatMut::new(&mut values, rows, columns, whole.order());
+    pub fn of(&self, whole: &Matrix<'_>) -> Result<Matrix<'static>, MemoryError> {
+        let mut own = Matrix::zeros(whole.is_complex(), self.shape(), whole.order())?;
+        match whole.is_complex() {
+            true => self.copy::<Complex64>(whole.view(), own.view_mut()),
+            false => self.copy::<f64>(whole.view(), own.view_mut()),
+        }
+        Ok(own)
+    }
+
+    fn copy<W: Wide>(&self, whole: MatRef<'_, W>, mut own: MatMut<'_, W>) {
         for (down, rows) in placed(&self.rows) {
             for (across, columns) in placed(&self.columns) {
                 copy(
@@ -34,7 +40,6 @@ impl Part {
                 );
             }
         }
-        Ok(Matrix::new(values, rows, columns, whole.order()).expect("allocated in this shape"))
     }
 }
 

@@ -6,7 +6,7 @@ use crate::Scalar;
 
 /// A [`Scalar`] with an order and the elementary functions.
 #[allow(missing_docs)]
-pub trait Real: Scalar + PartialOrd {
+pub trait Real: Scalar<Real = Self> + PartialOrd {
     fn sqrt(self) -> Self;
     fn exp(self) -> Self;
     fn tanh(self) -> Self;

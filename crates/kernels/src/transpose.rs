@@ -29,7 +29,8 @@ fn rows_to_columns<T: Scalar>(cpu: Cpu, from: MatRef<'_, T>, mut to: MatMut<'_, 
         let (from, mut to) = (from.part(band.clone(), ..), to.reborrow().part(band.clone(), ..));
         // Rows that are read across, a piece of each at a time, would each wait for memory in turn.
         from.lines().for_each(|row| prefetch(&row[..columns.min(PREFETCHED / size_of::<T>())]));
-        let (done_rows, done_columns) = turn_in_registers(cpu, from, &mut to);
+        let (done_rows, done_columns) =
+            if size_of::<T>() < 16 { turn_in_registers(cpu, from, &mut to) } else { (0, 0) };
         let first_column = if done_rows == band.len() { done_columns } else { 0 };
         for column in first_column..columns {
             let first_row = if column < done_columns { done_rows } else { 0 };

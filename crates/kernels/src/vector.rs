@@ -1,14 +1,14 @@
 //! Operations on contiguous vectors. Each gives the same bits on every instruction set.
 
-use crate::{Cpu, Scalar};
+use crate::{Cpu, Scalar, Wide};
 
 /// Independent partial sums, enough to hide the latency of an addition.
 const LANES: usize = 32;
 
 /// The largest absolute value: zero if there is none, NaN if any is NaN.
 #[inline(always)]
-pub fn largest<T: Scalar>(cpu: Cpu, values: &[T]) -> T {
-    T::from_size(cpu.vectorized(
+pub fn largest<T: Scalar>(cpu: Cpu, values: &[T]) -> T::Real {
+    T::Real::from_size(cpu.vectorized(
         #[inline(always)]
         || values.iter().fold(T::Size::default(), |most, value| most.max(value.size())),
     ))
@@ -27,8 +27,13 @@ pub fn position_of_largest<T: Scalar>(cpu: Cpu, values: &[T]) -> Option<usize> {
 pub fn divide<T: Scalar>(cpu: Cpu, values: &mut [T], divisor: T) {
     cpu.vectorized(
         #[inline(always)]
-        || values.iter_mut().for_each(|value| *value = *value / divisor),
+        || values.iter_mut().for_each(|value| *value = value.over(divisor)),
     );
+}
+
+/// Replaces every value by its complex conjugate.
+pub fn conjugate<T: Scalar>(values: &mut [T]) {
+    values.iter_mut().for_each(|value| *value = value.conjugate());
 }
 
 /// `y += factor · x`.
@@ -60,13 +65,14 @@ pub fn prefetch<T>(values: &[T]) {
     let _ = values;
 }
 
-/// The inner product.
+/// The inner product, with `x` conjugated.
 pub fn dot<T: Scalar>(cpu: Cpu, x: &[T], y: &[T]) -> T {
-    sum_of(cpu, x, y, |x, y| x * y)
+    sum_of(cpu, x, y, |x, y| x.conjugate() * y)
 }
 
 /// The 2-norm of a vector whose squares are in range.
-pub fn norm(cpu: Cpu, x: &[f64]) -> f64 {
+pub fn norm<W: Wide>(cpu: Cpu, x: &[W]) -> f64 {
+    let x: &[f64] = bytemuck::cast_slice(x);
     dot(cpu, x, x).sqrt()
 }
 
@@ -76,19 +82,19 @@ pub fn sum<T: Scalar>(cpu: Cpu, x: &[T]) -> T {
 }
 
 /// The sum of the absolute values.
-pub fn absolute_sum<T: Scalar>(cpu: Cpu, x: &[T]) -> T {
-    sum_of(cpu, x, x, |x, _| T::from_size(x.size()))
+pub fn absolute_sum<T: Scalar>(cpu: Cpu, x: &[T]) -> T::Real {
+    sum_of(cpu, x, x, |x, _| x.magnitude())
 }
 
 /// The sum of `term` over pairs of entries, in an order that depends on the length alone.
 #[inline(always)]
-fn sum_of<T: Scalar>(cpu: Cpu, x: &[T], y: &[T], term: impl Fn(T, T) -> T) -> T {
+fn sum_of<T: Scalar, S: Scalar>(cpu: Cpu, x: &[T], y: &[T], term: impl Fn(T, T) -> S) -> S {
     assert_eq!(x.len(), y.len());
     let ((x, x_tail), (y, y_tail)) = (x.as_chunks::<LANES>(), y.as_chunks::<LANES>());
     let lanes = cpu.vectorized(
         #[inline(always)]
         || {
-            let mut lanes = [T::ZERO; LANES];
+            let mut lanes = [S::ZERO; LANES];
             for (x, y) in x.iter().zip(y) {
                 for lane in 0..LANES {
                     lanes[lane] += term(x[lane], y[lane]);

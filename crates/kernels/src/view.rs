@@ -3,6 +3,8 @@
 use std::marker::PhantomData;
 use std::ops::{Bound, Index, IndexMut, Range, RangeBounds};
 
+use crate::Scalar;
+
 /// Which entries of a matrix are neighbours in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
@@ -19,6 +21,11 @@ impl Order {
             Self::RowMajor => (index / columns, index % columns),
             Self::ColumnMajor => (index % rows, index / rows),
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn other(self) -> Self {
+        if self == Self::RowMajor { Self::ColumnMajor } else { Self::RowMajor }
     }
 }
 
@@ -70,8 +77,17 @@ impl Shape {
 
     #[inline(always)]
     fn transposed(self) -> Self {
-        let order = if self.order == Order::RowMajor { Order::ColumnMajor } else { Order::RowMajor };
-        Self { rows: self.columns, columns: self.rows, order, ..self }
+        Self { rows: self.columns, columns: self.rows, order: self.order.other(), ..self }
+    }
+
+    /// The same memory, with each entry as so many `parts` along its line.
+    #[inline(always)]
+    fn in_parts(self, parts: usize) -> Self {
+        let stride = self.stride * parts;
+        match self.order {
+            Order::RowMajor => Self { columns: self.columns * parts, stride, ..self },
+            Order::ColumnMajor => Self { rows: self.rows * parts, stride, ..self },
+        }
     }
 }
 
@@ -214,6 +230,18 @@ impl<'a, T> MatMut<'a, T> {
         Self { first: values.as_mut_ptr(), shape, borrow: PhantomData }
     }
 
+    /// As [`MatRef::with_stride`].
+    pub fn with_stride(
+        values: &'a mut [T],
+        rows: usize,
+        columns: usize,
+        stride: usize,
+        order: Order,
+    ) -> Option<Self> {
+        let shape = Shape::new(values.len(), rows, columns, stride, order)?;
+        Some(Self { first: values.as_mut_ptr(), shape, borrow: PhantomData })
+    }
+
     /// The number of rows.
     #[inline(always)]
     pub fn rows(&self) -> usize {
@@ -317,6 +345,22 @@ impl<'a, T> MatMut<'a, T> {
     #[inline(always)]
     pub(crate) fn raw(&mut self) -> (*mut T, usize) {
         (self.first, self.shape.stride)
+    }
+}
+
+impl<'a, T: Scalar> MatRef<'a, T> {
+    /// The same memory as real numbers. Complex lines become twice as long.
+    #[inline(always)]
+    pub(crate) fn in_parts(self) -> MatRef<'a, T::Real> {
+        MatRef { first: self.first.cast(), shape: self.shape.in_parts(T::PARTS), borrow: PhantomData }
+    }
+}
+
+impl<'a, T: Scalar> MatMut<'a, T> {
+    /// As [`MatRef::in_parts`].
+    #[inline(always)]
+    pub(crate) fn in_parts(self) -> MatMut<'a, T::Real> {
+        MatMut { first: self.first.cast(), shape: self.shape.in_parts(T::PARTS), borrow: PhantomData }
     }
 }
 

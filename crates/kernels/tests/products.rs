@@ -2,11 +2,13 @@
 
 use halfstep_kernels::memory::Buffer;
 use halfstep_kernels::{
-    Cpu, Machine, MatMut, MatRef, Order, PackedProduct, Precision, Scalar, Team, copy, subtract_product,
-    vector,
+    Complex64, Cpu, Machine, MatMut, MatRef, Order, PackedProduct, Precision, Scalar, Team, Wide, copy,
+    subtract_product, vector,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+
+type Complex32 = <Complex64 as Wide>::Single;
 
 const NARROW: [Precision; 3] = [Precision::I16, Precision::F16, Precision::Bf16];
 
@@ -25,7 +27,9 @@ fn sizes() -> impl Strategy<Value = usize> {
 
 /// Integers from −15 to 15, on which every product is exact.
 fn integers<T: Scalar>(len: usize, seed: usize) -> Vec<T> {
-    (0..len).map(|i| T::from_f64(((i + seed) * 2_654_435_761 % 1_000_003 % 31) as f64 - 15.0)).collect()
+    (0..len)
+        .map(|i| T::from_parts([31, 29].map(|m| ((i + seed) * 2_654_435_761 % 1_000_003 % m) as f64 - 15.0)))
+        .collect()
 }
 
 fn inner<T: Scalar>(a: MatRef<T>, b: MatRef<T>, i: usize, j: usize) -> f64 {
@@ -54,7 +58,7 @@ fn check_general<T: Scalar>([m, k, n]: [usize; 3], [a_order, b_order, c_order]: 
     let mut expected = before.clone();
     let mut inside = MatMut::new(&mut expected, m + 2, n + 2, c_order).part(1..m + 1, 1..n + 1);
     for (i, j) in (0..m).flat_map(|i| (0..n).map(move |j| (i, j))) {
-        inside[(i, j)] -= T::from_f64(inner(a, b, i, j));
+        (0..k).for_each(|step| inside[(i, j)] -= a[(i, step)] * b[(step, j)]);
     }
     for cpu in Cpu::variants() {
         let mut values = before.clone();
@@ -87,18 +91,22 @@ proptest! {
     fn general_products_are_exact_on_integers(shape in [sizes(), sizes(), sizes()], orders in [orders(), orders(), orders()]) {
         check_general::<f32>(shape, orders);
         check_general::<f64>(shape, orders);
+        check_general::<Complex32>(shape, orders);
     }
 
     #[test]
     fn thin_products_are_exact_on_integers(m in 0..2100usize, k in sizes(), n in 1..6usize, a in orders(), b in orders()) {
         check_general::<f32>([m, k, n], [a, b, Order::ColumnMajor]);
         check_general::<f64>([m, k, n], [a, b, Order::ColumnMajor]);
+        check_general::<Complex64>([m, k, n], [a, b, Order::ColumnMajor]);
     }
 
     #[test]
     fn copies_keep_every_entry_and_touch_no_other(rows in sizes(), columns in sizes(), from in orders(), to in orders()) {
         check_copy::<f32>(rows, columns, from, to);
         check_copy::<f64>(rows, columns, from, to);
+        check_copy::<Complex32>(rows, columns, from, to);
+        check_copy::<Complex64>(rows, columns, from, to);
     }
 
     /// Each lane has its own scale, so the error is bounded by the norms of its own row and column.

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use halfstep::Observer;
 use halfstep::io::read_matrix_with;
-use numpy::PyArray2;
 use pyo3::prelude::*;
 
 use crate::arrays::to_array;
@@ -14,10 +13,7 @@ use crate::interrupt::interruptible;
 
 /// The matrix in a file, and the reader's notes on it.
 #[pyfunction]
-pub(crate) fn read_matrix(
-    py: Python<'_>,
-    path: PathBuf,
-) -> PyResult<(Bound<'_, PyArray2<f64>>, Vec<String>)> {
+pub(crate) fn read_matrix(py: Python<'_>, path: PathBuf) -> PyResult<(Bound<'_, PyAny>, Vec<String>)> {
     let read = interruptible(py, |signals| {
         read_matrix_with(&path, &mut |_, _| match signals.is_cancelled() {
             true => ControlFlow::Break(()),

@@ -101,7 +101,7 @@ class Engine:
         dtype, shape, _ = self._executable.input(name)
         array = fitted(values, name, dtype, shape)
         if (
-            dtype == "f64"
+            dtype in ("f64", "c128")
             and array.ndim == len(shape) == 2
             and array.flags.f_contiguous
             and array.flags.aligned

@@ -117,16 +117,20 @@ class Graph:
         """The mean cross-entropy of the softmax of logits, for probabilities or the numbers of classes."""
         return self._apply("cross_entropy", logits, targets)
 
-    def factors(self, name: str, n: int, precision: str = "auto", fallback: bool = True) -> Factors:
+    def factors(
+        self, name: str, n: int, precision: str = "auto", assume: str = "auto", fallback: bool = True
+    ) -> Factors:
         """A place for the factors of a matrix of order n, with the options of `halfstep.solve`."""
-        return self._graph.factors(name, counts(n, "n")[0], _native.Solver(precision, fallback, False, None))
+        return self._graph.factors(
+            name, counts(n, "n")[0], _native.Solver(precision, assume, fallback, False, None)
+        )
 
     def factor(self, factors: Factors, a: Tensor) -> Step:
-        """Factor a, which is f64 and square."""
+        """Factor a, which is square, and f64 or c128."""
         return self._graph.factor(factors, a._handle)
 
     def solve(self, factors: Factors, b: Tensor) -> Tensor:
-        """The verified solution for b, from the factors of an earlier step."""
+        """The verified solution for b, from the factors of an earlier step. b must be c128 if a is."""
         return self._tensor(self._graph.solve(factors, b._handle))
 
     def gradients(self, loss: Tensor, tensors: Sequence[Tensor]) -> list[Tensor]:

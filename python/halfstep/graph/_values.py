@@ -17,6 +17,7 @@ _NUMPY = {
     "bf16": "bfloat16",
     "i32": "int32",
     "i64": "int64",
+    "c128": "complex128",
 }
 _OURS = {theirs: ours for ours, theirs in _NUMPY.items()}
 
@@ -44,7 +45,9 @@ def counts(given: Shape, name: str) -> list[int]:
 def fitted(given: ArrayLike, name: str, dtype: str, shape: Sequence[int]) -> NDArray[Any]:
     """Python's numbers take the type. An array must have it already, so that nothing is rounded unseen."""
     wanted, array = numpy_type(dtype), np.asarray(given)
-    if not hasattr(given, "dtype") and array.dtype.kind in ("iub" if wanted.kind == "i" else "iubf"):
+    if not hasattr(given, "dtype") and array.dtype.kind in {"i": "iub", "c": "iubfc"}.get(
+        wanted.kind, "iubf"
+    ):
         array = np.array(given, wanted)
     if array.dtype != wanted or array.shape[array.ndim - len(shape) :] != tuple(shape):
         raise ValueError(f"{name!r} is {wanted} {tuple(shape)}, not {array.dtype} {array.shape}")

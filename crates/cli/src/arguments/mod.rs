@@ -8,7 +8,7 @@ use std::str::FromStr;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use halfstep::io::MatrixOutput;
-use halfstep::{Isa, Precision};
+use halfstep::{Assume, Isa, Precision};
 use tracing::level_filters::LevelFilter;
 
 pub(crate) use self::clicks::{Predict, Train};
@@ -19,7 +19,7 @@ use crate::launch::Job;
 const EXIT_CODES: &str = "Exit codes:
   0  a verified result
   2  bad arguments or bad input, or a size that memory cannot hold
-  3  no trustworthy result: singular, not converged, or training diverged
+  3  no trustworthy result: singular, not positive definite as assumed, not converged, or training diverged
   1  anything else";
 
 /// Does the heavy arithmetic in 16 bits, and still returns full-quality results
@@ -164,7 +164,7 @@ pub(crate) struct Inspect {
 
 #[derive(Args)]
 pub(crate) struct Solve {
-    /// The square matrix: Matrix Market, .npy or delimited text, gzipped or not
+    /// The square matrix, real or complex: Matrix Market, .npy or delimited text, gzipped or not
     pub(crate) a: PathBuf,
     /// The right-hand sides, one in each column [default: A·ones, as a test]
     pub(crate) b: Option<PathBuf>,
@@ -206,6 +206,9 @@ pub(crate) struct Factors {
     /// Precision of the first factors: auto, i16, bf16, f16, f32 or f64 [default: auto]
     #[arg(long)]
     pub(crate) precision: Option<Auto<Precision>>,
+    /// What is known of A: auto, general or positive-definite; auto tries Cholesky where it may exist [default: auto]
+    #[arg(long)]
+    pub(crate) assume: Option<Assume>,
     /// Fail instead of moving on to wider factors
     #[arg(long)]
     pub(crate) no_fallback: bool,

@@ -23,6 +23,41 @@ fn a_system_goes_from_files_to_a_file_in_each_format() {
 }
 
 #[test]
+fn either_side_may_be_complex() {
+    let folder = folder();
+    fs::write(folder.path().join("b.csv"), "5.5+11j,13+26j\n").unwrap();
+    for (system, factorization, expected) in [
+        ("a.csv b.csv", "lu", [1.0, 2.0, 2.0, 4.0]),
+        ("complex.mtx b.txt", "cholesky", [11.0 / 3.0, 13.0 / 3.0, 26.0 / 3.0, -5.5 / 3.0]),
+        ("complex.mtx --device model --replicas 2 --block 1", "cholesky", [1.0, 0.0, 1.0, 0.0]),
+    ] {
+        for name in ["x.npy", "x.mtx", "x.csv", "x.txt"] {
+            assert_eq!(
+                json(run(&folder, &format!("solve {system} -o {name} --json")))["factorization"],
+                factorization
+            );
+            let x = halfstep::io::read_matrix(folder.path().join(name)).unwrap().matrix;
+            assert!(
+                x.is_complex() && x.values().iter().zip(expected).all(|(x, y)| (x - y).abs() < 1e-13),
+                "{x:?}"
+            );
+        }
+    }
+    assert_eq!(run(&folder, "solve complex.mtx --compile-only --save-exe exe").code, 0);
+    assert!(run(&folder, "solve a.csv --load-exe exe").err.contains("c128"));
+    assert_eq!(
+        run(&folder, "run exe --program factor solve --input a=complex.mtx --input b=b.txt --output x=x.npy")
+            .code,
+        0
+    );
+    assert!(
+        (halfstep::io::read_matrix(folder.path().join("x.npy")).unwrap().matrix.entry(0, 0).im - 13.0 / 3.0)
+            .abs()
+            < 1e-13
+    );
+}
+
+#[test]
 fn the_report_for_people_shows_a_small_x() {
     let Run { code, out, err } = run(&folder(), "solve a.csv b.txt");
     assert_eq!((code, err.as_str()), (0, ""));
@@ -46,11 +81,12 @@ fn a_failure_has_its_code_and_message_and_leaves_the_old_file() {
     let files = fs::read_dir(&folder).unwrap().count();
     for (arguments, code, message) in [
         ("singular.csv", 3, "singular.csv: the matrix is singular"),
-        ("singular.csv --precision i16 --no-fallback", 3, "i16 factors"),
+        ("singular.csv --precision i16 --no-fallback", 3, "i16 LU factors"),
         ("typo.csv", 2, "5o"),
         ("wide.csv", 2, "2 x 3"),
         ("a.csv long.txt", 2, "long.txt: b must have 2 rows"),
-        ("complex.mtx", 2, "complex"),
+        ("a.csv --assume positive-definite", 3, "not symmetric in row 2"),
+        ("a.csv --assume upper", 2, "choose auto, general"),
         ("huge.mtx", 2, "648000000000000 bytes"),
         ("missing.npy", 2, "missing.npy"),
         ("a.csv --precision f8", 2, "choose auto, i16"),

@@ -21,7 +21,7 @@ pub fn folder() -> TempDir {
         ("singular.csv", "1,2\n2,4\n"),
         ("typo.csv", "1,2\n3,5o\n"),
         ("wide.csv", "1,2,3\n4,5,6\n"),
-        ("complex.mtx", "%%MatrixMarket matrix array complex general\n1 1\n1 2\n"),
+        ("complex.mtx", "%%MatrixMarket matrix array complex hermitian\n2 2\n2 0\n0 1\n2 0\n"),
         ("huge.mtx", "%%MatrixMarket matrix coordinate real general\n9000000 9000000 1\n1 1 1\n"),
     ] {
         fs::write(folder.path().join(name), text).unwrap();

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::matrix::{Generator, Kind};
 use crate::layout::BlockMatrix;
-use crate::lu::{Lazy, Lu, Recipe, Schedule, Sums};
+use crate::lu::{Form, Lazy, Lu, Recipe, Schedule, Sums};
 use crate::refine::Gmres;
 use crate::{Error, Observer, ROUNDOFF, Settings, Stage};
 
@@ -202,8 +202,11 @@ impl Run<'_> {
         let (lu, scaling) = self.factor::<T>(matrix, usize::MAX, observer)?;
         let factored = start.elapsed().as_secs_f64();
         observer.progress(Stage::Refining(self.precision), 1.0);
-        let (x, iterations, scaled_residual) =
-            if lu.is_singular { (vec![0.0; b.len()], 0, f64::INFINITY) } else { self.refine(&lu, &b)? };
+        let (x, iterations, scaled_residual) = if lu.bad_pivots.is_empty() {
+            self.refine(&lu, &b)?
+        } else {
+            (vec![0.0; b.len()], 0, f64::INFINITY)
+        };
 
         let (seconds, own) = (start.elapsed().as_secs_f64(), lu.phases);
         let mut times =
@@ -250,7 +253,7 @@ impl Run<'_> {
         let scale = libm::ldexp(1.0, libm::ilogb(SCALED_SUM / self.generator.sum_of_updates)) as f32;
         let lazy = lazy.map(|sums| Lazy { add_entries: &add_entries, sums, scale });
         let (recipe, seconds) = (
-            Recipe { precision: self.precision, schedule, pivots: false, lazy, most_steps },
+            Recipe { precision: self.precision, schedule, form: Form::Unpivoted, lazy, most_steps },
             start.elapsed().as_secs_f64(),
         );
         Ok((Lu::factor(matrix, recipe, self.grid, self.machine, observer)?, seconds))

@@ -6,6 +6,8 @@
 //!                update:  A₂₂ ← A₂₂ − L₂₁·U₁₂
 //! ```
 //!
+//! For Cholesky's factors U₁₂ is L₂₁ᴴ, which the panel brings along, and only the lower half is updated.
+//!
 //! The next panel is updated, factored and sent first, while the other threads do the rest of the update. Only
 //! the plain schedule leaves it for last.
 
@@ -18,7 +20,7 @@ use halfstep_kernels::{Machine, MatMut, PackedProduct, Scalar};
 
 use super::exchange::Exchange;
 use super::panel::{Panel, PanelFactorizer};
-use super::{Phases, Recipe, Schedule, Sums};
+use super::{Form, Phases, Recipe, Schedule, Sums};
 use crate::layout::{BlockMatrix, Cyclic};
 use crate::observer::carry_on;
 use crate::triangular::Triangle;
@@ -34,13 +36,13 @@ pub(super) struct Driver<'a, T> {
 }
 
 impl<T: Scalar> Driver<'_, T> {
-    /// Returns the pivots, whether any was zero, and where the time went.
-    pub(super) fn run(&self, a: &mut BlockMatrix<T>) -> Result<(Vec<usize>, bool, Phases), Error> {
+    /// Returns the pivots, the columns of the bad ones, and where the time went.
+    pub(super) fn run(&self, a: &mut BlockMatrix<T>) -> Result<(Vec<usize>, Vec<usize>, Phases), Error> {
         let Self { recipe, grid, machine, .. } = *self;
         let (n, block) = (a.n(), a.block());
         let product = PackedProduct::<T>::new(machine.cpu, recipe.precision, block);
         let mut factorizer =
-            PanelFactorizer::new(machine, grid.column(), self.rows, block, product, recipe.pivots)?;
+            PanelFactorizer::new(machine, grid.column(), self.rows, block, product, recipe.form)?;
         let (mut panel, mut next) = (factorizer.empty_panel()?, factorizer.empty_panel()?);
         let mut packed_u = Buffer::zeros(product.b_bytes(block), self.columns.local_len().div_ceil(block))?;
         factorizer.expect(0..block, &mut panel);
@@ -52,7 +54,7 @@ impl<T: Scalar> Driver<'_, T> {
             relay(grid.row(), panel.parts().iter().map(|part| part.len()).sum())?,
             relay(grid.column(), packed_u.len())?,
         );
-        let (mut pivots, mut is_singular, mut phases) = (Vec::with_capacity(n), false, Phases::default());
+        let (mut pivots, mut bad_pivots, mut phases) = (Vec::with_capacity(n), Vec::new(), Phases::default());
 
         // Factors the panel of a step where this rank has its column, and starts it on its way.
         let mut start = |step: Range<usize>,
@@ -83,18 +85,25 @@ impl<T: Scalar> Driver<'_, T> {
         for (number, step) in a.blocks().enumerate() {
             timed(&mut phases.waiting, || along.finish(&mut panel.parts()))?;
             pivots.extend_from_slice(panel.pivots());
-            is_singular |= panel.is_singular();
-            if step.end == n || number == recipe.most_steps {
+            bad_pivots.extend(panel.bad_pivots().map(|column| step.start + column));
+            let is_cholesky = recipe.form == Form::Cholesky;
+            if step.end == n || number == recipe.most_steps || is_cholesky && !bad_pivots.is_empty() {
                 break;
             }
 
             let mut trailing: Vec<_> = a.block_columns_from(step.end).collect();
             let packed_u = &mut packed_u[..trailing.len() * product.b_bytes(block)];
-            timed(&mut phases.rows, || self.solve_row(&step, &panel, product, &mut trailing, packed_u))?;
-            timed(&mut phases.waiting, || {
-                down.begin(self.rows.owner(step.start), &[packed_u])
-                    .and_then(|()| down.finish(&mut [packed_u]))
-            })?;
+            if is_cholesky {
+                let (lefts, packed) =
+                    (trailing.iter().map(|own| own.0.start), packed_u.chunks_mut(product.b_bytes(block)));
+                timed(&mut phases.rows, || self.mirror_panel(&step, &panel, lefts.zip(packed)))?;
+            } else {
+                timed(&mut phases.rows, || self.solve_row(&step, &panel, product, &mut trailing, packed_u))?;
+                timed(&mut phases.waiting, || {
+                    down.begin(self.rows.owner(step.start), &[packed_u])
+                        .and_then(|()| down.finish(&mut [packed_u]))
+                })?;
+            }
 
             let update = Update {
                 driver: self,
@@ -105,14 +114,14 @@ impl<T: Scalar> Driver<'_, T> {
             };
             let (coming, looks_ahead) =
                 (step.end..n.min(step.end + block), recipe.schedule != Schedule::Plain);
-            let mut rest =
-                trailing.into_iter().map(|(_, column)| column).zip(packed_u.chunks(product.b_bytes(block)));
+            let mut rest = trailing.into_iter().zip(packed_u.chunks(product.b_bytes(block)));
             let mut ahead = self.columns.holds(step.end).then(|| rest.next()).flatten();
             let mut start_next = |along: &mut Relay<'_>, phases: &mut Phases| {
-                if let Some((column, u)) = &mut ahead {
-                    machine.team.for_each(update.tasks([(column.reborrow(), *u)]), |task| update.apply(task));
+                if let Some(((_, column), u)) = &mut ahead {
+                    let tasks = update.tasks([((coming.clone(), column.reborrow()), *u)]);
+                    machine.team.for_each(tasks, |task| update.apply(task));
                 }
-                start(coming.clone(), ahead.take().map(|ahead| ahead.0), &mut next, along, phases)
+                start(coming.clone(), ahead.take().map(|((_, column), _)| column), &mut next, along, phases)
             };
             let (clock, before) = (Instant::now(), phases.panels + phases.waiting);
             machine.team.alongside(
@@ -135,13 +144,31 @@ impl<T: Scalar> Driver<'_, T> {
         }
         self.observer.progress(Stage::Factoring(recipe.precision), 1.0);
         timed(&mut phases.waiting, || along.close().and_then(|()| down.close()))?;
-        Ok((pivots, is_singular, phases))
+        Ok((pivots, bad_pivots, phases))
     }
 
     fn reveal(&self, top: usize, left: usize, block: MatMut<'_, T>) {
         if let Some(lazy) = &self.recipe.lazy {
             lazy.reveal(self.machine.cpu, top, left, block);
         }
+    }
+
+    /// Gives each trailing block column, which comes as its first column, its packed part of L₂₁ᴴ. That has reached
+    /// the process row that holds the rows of the same numbers.
+    fn mirror_panel<'p>(
+        &self,
+        step: &Range<usize>,
+        panel: &Panel<T>,
+        trailing: impl Iterator<Item = (usize, &'p mut [u8])>,
+    ) -> Result<(), Error> {
+        for (left, packed) in trailing {
+            if self.rows.holds(left) {
+                let blocks_above = (self.rows.local(left) - self.rows.local(step.end)) / step.len();
+                packed.copy_from_slice(&panel.packed_u()[blocks_above * packed.len()..][..packed.len()]);
+            }
+            self.grid.column().broadcast(self.rows.owner(left), packed)?;
+        }
+        Ok(())
     }
 
     /// Exchanges the rows of the trailing columns, solves for U₁₂, and packs it.
@@ -202,10 +229,16 @@ impl<T: Scalar> Update<'_, T> {
 
     fn tasks<'c>(
         &self,
-        columns: impl IntoIterator<Item = (MatMut<'c, T>, &'c [u8]), IntoIter: Send>,
+        columns: impl IntoIterator<Item = ((Range<usize>, MatMut<'c, T>), &'c [u8]), IntoIter: Send>,
     ) -> impl Iterator<Item = Task<'c, T>> + Send {
-        columns.into_iter().flat_map(|(column, packed_u)| {
-            column.part(self.first_row.., ..).row_chunks(Self::ROWS).map(move |(rows, c)| (rows, c, packed_u))
+        columns.into_iter().flat_map(|((columns, column), packed_u)| {
+            let above_diagonal = self.driver.rows.local(columns.start) - self.first_row;
+            let skipped = match self.driver.recipe.form {
+                Form::Cholesky => above_diagonal - above_diagonal % self.product.rows_in_a_strip(),
+                _ => 0,
+            };
+            let pieces = column.part(self.first_row + skipped.., ..).row_chunks(Self::ROWS);
+            pieces.map(move |(rows, c)| (skipped + rows.start..skipped + rows.end, c, packed_u))
         })
     }
 

@@ -1,4 +1,4 @@
-//! LU factorisation on any process grid, with partial pivoting or without.
+//! LU factorisation on any process grid, with partial pivoting or without. Cholesky's is the case U = Lᴴ.
 //!
 //! The row exchanges of a step reach its own block column and those to the right, never the finished columns of
 //! L. A solve therefore applies each step's exchanges just before it uses that step's block column.
@@ -29,6 +29,17 @@ pub enum Schedule {
     Ring(usize),
 }
 
+/// Which factors are made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// P·A = L·U.
+    Pivoted,
+    /// A = L·U.
+    Unpivoted,
+    /// A = L·Lᴴ. It needs and changes only the blocks on and below the diagonal, and stops at a bad pivot.
+    Cholesky,
+}
+
 /// How to factor.
 #[derive(Clone, Copy)]
 pub struct Recipe<'a, T> {
@@ -36,9 +47,9 @@ pub struct Recipe<'a, T> {
     pub precision: Precision,
     /// The order of the work.
     pub schedule: Schedule,
-    /// Whether rows are exchanged.
-    pub pivots: bool,
-    /// For a matrix that starts as zeros. It excludes pivoting.
+    /// Which factors are made.
+    pub form: Form,
+    /// For a matrix that starts as zeros. Only for [`Form::Unpivoted`].
     pub lazy: Option<Lazy<'a, T>>,
     /// Where a trial stops.
     pub most_steps: usize,
@@ -47,7 +58,13 @@ pub struct Recipe<'a, T> {
 impl<T> Recipe<'_, T> {
     /// Partial pivoting with look-ahead.
     pub fn new(precision: Precision) -> Self {
-        Self { precision, schedule: Schedule::Lookahead, pivots: true, lazy: None, most_steps: usize::MAX }
+        Self {
+            precision,
+            schedule: Schedule::Lookahead,
+            form: Form::Pivoted,
+            lazy: None,
+            most_steps: usize::MAX,
+        }
     }
 }
 
@@ -67,12 +84,14 @@ pub struct Phases {
 /// One rank's share of the factors.
 #[derive(Debug)]
 pub struct Lu<T> {
-    /// U on and above the diagonal, and L, whose diagonal is one, below it.
+    /// U on and above the diagonal, and L, whose diagonal is one, below it. Cholesky's L has its own diagonal.
     pub matrix: BlockMatrix<T>,
+    /// Which factors these are.
+    pub form: Form,
     /// Row `i` was exchanged with row `pivots[i]`. The same on all ranks.
     pub pivots: Vec<usize>,
-    /// Whether some column had no pivot but zero. A tiny one stands in for it. The same on all ranks.
-    pub is_singular: bool,
+    /// The columns whose pivot was zero, or for Cholesky's not positive. Another stands in. The same on all ranks.
+    pub bad_pivots: Vec<usize>,
     /// Where the time went.
     pub phases: Phases,
 }
@@ -87,10 +106,10 @@ impl<T: Scalar> Lu<T> {
         machine: &Machine,
         observer: &dyn Observer,
     ) -> Result<Self, Error> {
-        assert!(recipe.lazy.is_none() || !recipe.pivots);
+        assert!(recipe.lazy.is_none() || recipe.form == Form::Unpivoted);
         let (rows, columns) = (matrix.rows(), matrix.columns());
         let driver = factor::Driver { recipe, grid, machine, observer, rows, columns };
-        let (pivots, is_singular, phases) = driver.run(&mut matrix)?;
-        Ok(Self { matrix, pivots, is_singular, phases })
+        let (pivots, bad_pivots, phases) = driver.run(&mut matrix)?;
+        Ok(Self { matrix, form: recipe.form, pivots, bad_pivots, phases })
     }
 }

@@ -13,6 +13,7 @@ use halfstep_kernels::{
     Machine, MatMut, MatRef, Order, PackedProduct, Scalar, copy, subtract_product, vector,
 };
 
+use super::Form;
 use crate::layout::Cyclic;
 use crate::triangular::Triangle;
 
@@ -21,21 +22,25 @@ const LEAF: usize = 8;
 
 /// What the other block columns need of a factored one.
 pub(super) struct Panel<T> {
-    /// The pivots' global rows, and then 1 if any pivot was zero.
+    /// The pivots' global rows, and then for each a 1 if it was bad.
     header: Vec<usize>,
     /// L₁₁ and U₁₁, column-major.
     diagonal: Buffer<T>,
     packed_l: Buffer<u8>,
-    packed_bytes: usize,
+    /// For Cholesky's factors, the conjugate transpose of each block of L₂₁.
+    packed_u: Buffer<u8>,
+    packed_bytes: [usize; 2],
 }
 
 impl<T: Scalar> Panel<T> {
     pub(super) fn pivots(&self) -> &[usize] {
-        &self.header[..self.header.len() - 1]
+        &self.header[..self.header.len() / 2]
     }
 
-    pub(super) fn is_singular(&self) -> bool {
-        self.header.last() == Some(&1)
+    /// The panel's own columns whose pivots were bad.
+    pub(super) fn bad_pivots(&self) -> impl Iterator<Item = usize> {
+        let width = self.pivots().len();
+        (0..width).filter(move |column| self.header[width + column] == 1)
     }
 
     pub(super) fn diagonal(&self) -> MatRef<'_, T> {
@@ -45,15 +50,20 @@ impl<T: Scalar> Panel<T> {
 
     /// This process row's part of L₂₁.
     pub(super) fn packed_l(&self) -> &[u8] {
-        &self.packed_l[..self.packed_bytes]
+        &self.packed_l[..self.packed_bytes[0]]
+    }
+
+    pub(super) fn packed_u(&self) -> &[u8] {
+        &self.packed_u[..self.packed_bytes[1]]
     }
 
     /// What travels along the process row.
-    pub(super) fn parts(&mut self) -> [&mut [u8]; 3] {
+    pub(super) fn parts(&mut self) -> [&mut [u8]; 4] {
         [
             cast_slice_mut(&mut self.header),
             cast_slice_mut(&mut self.diagonal),
-            &mut self.packed_l[..self.packed_bytes],
+            &mut self.packed_l[..self.packed_bytes[0]],
+            &mut self.packed_u[..self.packed_bytes[1]],
         ]
     }
 }
@@ -64,7 +74,7 @@ pub(super) struct PanelFactorizer<'a, T> {
     rows: Cyclic,
     block: usize,
     product: PackedProduct<T>,
-    pivots: bool,
+    form: Form,
     work: Buffer<T>,
 }
 
@@ -75,31 +85,35 @@ impl<'a, T: Scalar> PanelFactorizer<'a, T> {
         rows: Cyclic,
         block: usize,
         product: PackedProduct<T>,
-        pivots: bool,
+        form: Form,
     ) -> Result<Self, MemoryError> {
         let work = Buffer::zeros(padded::<T>(block + rows.local_len() - rows.local(block)), block)?;
-        Ok(Self { machine, group, rows, block, product, pivots, work })
+        Ok(Self { machine, group, rows, block, product, form, work })
     }
 
     /// Room for the panel of any step.
     pub(super) fn empty_panel(&self) -> Result<Panel<T>, MemoryError> {
-        let packed_l = Buffer::zeros(self.product.a_bytes(self.rows_below(self.block)), 1)?;
+        let [l_bytes, u_bytes] = self.packed_bytes(self.block);
         Ok(Panel {
             header: Vec::new(),
             diagonal: Buffer::zeros(self.block, self.block)?,
-            packed_l,
-            packed_bytes: 0,
+            packed_l: Buffer::zeros(l_bytes, 1)?,
+            packed_u: Buffer::zeros(u_bytes, 1)?,
+            packed_bytes: [0; 2],
         })
     }
 
     /// Gives `panel` the sizes of `step`.
     pub(super) fn expect(&self, step: Range<usize>, panel: &mut Panel<T>) {
-        panel.header = vec![0; step.len() + 1];
-        panel.packed_bytes = self.product.a_bytes(self.rows_below(step.end));
+        panel.header = vec![0; 2 * step.len()];
+        panel.packed_bytes = self.packed_bytes(step.end);
     }
 
-    fn rows_below(&self, global: usize) -> usize {
-        self.rows.local_len() - self.rows.local(global)
+    /// The sizes of the packed L and U of a panel whose L₂₁ starts at a global row.
+    fn packed_bytes(&self, top: usize) -> [usize; 2] {
+        let rows = self.rows.local_len() - self.rows.local(top);
+        let blocks = if self.form == Form::Cholesky { rows.div_ceil(self.block) } else { 0 };
+        [self.product.a_bytes(rows), blocks * self.product.b_bytes(self.block)]
     }
 
     /// Factors the block column of `step` in place, and describes it in `panel`.
@@ -110,7 +124,7 @@ impl<'a, T: Scalar> PanelFactorizer<'a, T> {
         panel: &mut Panel<T>,
     ) -> Result<(), CommError> {
         self.expect(step.clone(), panel);
-        let Self { machine, group, rows, product, pivots, .. } = *self;
+        let Self { machine, group, rows, block, product, form, .. } = *self;
         let (cpu, width, task_rows) = (machine.cpu, step.len(), 2 * PackedProduct::<T>::SPLIT);
         let (above, mut below) = column.split_rows(rows.local(step.end));
         let own_diagonal = rows.holds(step.start).then(|| above.part(rows.local(step.start).., ..));
@@ -132,19 +146,25 @@ impl<'a, T: Scalar> PanelFactorizer<'a, T> {
             .for_each(work_below.row_chunks(task_rows), |(rows, to)| copy(cpu, source.part(rows, ..), to));
 
         let mut elimination =
-            Elimination { machine, group, rows, pivots, step, work, header: &mut panel.header };
+            Elimination { machine, group, rows, form, step, work, header: &mut panel.header };
         elimination.factor(0..width)?;
-        let work = elimination.work.view();
+        let (top, factored) = elimination.work.split_rows(width);
 
-        copy(cpu, work.part(..width, ..), diagonal.reborrow());
+        copy(cpu, top.view(), diagonal.reborrow());
         if let Some(own) = own_diagonal {
             copy(cpu, diagonal.view(), own);
         }
-        let packed = panel.packed_l[..panel.packed_bytes].chunks_mut(product.a_bytes(task_rows));
+        let (all, packed) = (factored.view(), &mut panel.packed_l[..panel.packed_bytes[0]]);
+        let packed = packed.chunks_mut(product.a_bytes(task_rows));
         machine.team.for_each(below.reborrow().row_chunks(task_rows).zip(packed), |((rows, to), packed)| {
-            let l = work.part(width.., ..).part(rows, ..);
+            let l = all.part(rows, ..);
             product.pack_a(l, packed);
             copy(cpu, l, to);
+        });
+        let packed = panel.packed_u[..panel.packed_bytes[1]].chunks_mut(product.b_bytes(block));
+        machine.team.for_each(factored.row_chunks(block).zip(packed), |((rows, mut l), packed)| {
+            (0..width).for_each(|column| vector::conjugate(l.line(column)));
+            product.pack_b(l.view().transposed(), &mut packed[..product.b_bytes(rows.len())]);
         });
         Ok(())
     }
@@ -161,7 +181,7 @@ struct Elimination<'a, T> {
     machine: &'a Machine,
     group: Group<'a>,
     rows: Cyclic,
-    pivots: bool,
+    form: Form,
     step: Range<usize>,
     work: MatMut<'a, T>,
     header: &'a mut [usize],
@@ -190,27 +210,38 @@ impl<T: Scalar> Elimination<'_, T> {
             self.work.reborrow().part(factored.start.., ..columns.end).split_columns(columns.start);
         let l = left.view().part(.., factored.clone());
         let (mut u, rest) = right.split_rows(factored.len());
-        Triangle::L.solve(self.machine, l.part(..factored.len(), ..), u.reborrow());
+        if self.form == Form::Cholesky {
+            let mirror = l.part(factored.len()..factored.len() + columns.len(), ..);
+            copy(self.machine.cpu, mirror.transposed(), u.reborrow());
+            (0..columns.len()).for_each(|column| vector::conjugate(u.line(column)));
+        } else {
+            Triangle::L.solve(self.machine, l.part(..factored.len(), ..), u.reborrow());
+        }
         subtract_product(self.machine, l.part(factored.len().., ..), u.view(), rest);
     }
 
     /// Brings the pivot of `column` to the diagonal, and divides what is below by it.
     fn eliminate(&mut self, column: usize) -> Result<(), CommError> {
-        let cpu = self.machine.cpu;
+        let (cpu, pivots) = (self.machine.cpu, self.form == Form::Pivoted);
         let candidates = &self.work.line(column)[column..];
         let best =
-            column + self.pivots.then(|| vector::position_of_largest(cpu, candidates)).flatten().unwrap_or(0);
-        self.header[column] = if self.group.size() == 1 || !self.pivots {
+            column + pivots.then(|| vector::position_of_largest(cpu, candidates)).flatten().unwrap_or(0);
+        self.header[column] = if self.group.size() == 1 || !pivots {
             self.work.swap_rows(column, best);
             self.global(best)
         } else {
             self.agree_on_pivot(column, best)?
         };
         let (above, below) = self.work.line(column).split_at_mut(column + 1);
-        if above[column] == T::ZERO {
-            above[column] = T::EPSILON;
-            self.header[self.step.len()] = 1;
-        }
+        let (pivot, stand_in) = match self.form {
+            Form::Cholesky => {
+                let root = above[column].to_f64().sqrt();
+                ((root > 0.0).then(|| T::from_f64(root)), T::ONE)
+            }
+            _ => (Some(above[column]).filter(|&pivot| pivot != T::ZERO), T::EPSILON),
+        };
+        self.header[self.step.len() + column] = usize::from(pivot.is_none());
+        above[column] = pivot.unwrap_or(stand_in);
         vector::divide(cpu, below, above[column]);
         Ok(())
     }

@@ -5,14 +5,16 @@
 
 use std::ops::Range;
 
+use bytemuck::cast_slice_mut;
 use halfstep_comm::{CommError, Grid};
 use halfstep_kernels::{Machine, MatMut, Order, Precision, Scalar, copy, subtract_product, vector};
 
-use super::Lu;
+use super::{Form, Lu};
 use crate::triangular::Triangle;
 
 impl<T: Scalar> Lu<T> {
-    /// Applies A⁻¹ or A⁻ᵀ to `vectors`, which lie one after another, in the type of the factors.
+    /// Applies A⁻¹ or A⁻ᵀ in the type of the factors. The vectors lie one after another, with the two parts of a
+    /// complex entry side by side.
     pub(crate) fn apply(
         &self,
         machine: &Machine,
@@ -20,28 +22,65 @@ impl<T: Scalar> Lu<T> {
         vectors: &mut [f64],
         transposed: bool,
     ) -> Result<(), CommError> {
-        let (n, count) = (self.matrix.n(), vectors.len() / self.matrix.n());
-        let run = |values: &mut [T]| {
-            let x = MatMut::new(values, n, count, Order::ColumnMajor);
-            if transposed { self.solve_transposed(machine, grid, x) } else { self.solve(machine, grid, x) }
-        };
         if T::PRECISION == Precision::F64 {
-            return run(bytemuck::cast_slice_mut(vectors));
+            return self.solve(machine, grid, cast_slice_mut(vectors), transposed);
         }
-        let mut narrow: Vec<T> = vectors.iter().map(|&value| T::from_f64(value)).collect();
-        run(&mut narrow)
-            .map(|()| vectors.iter_mut().zip(narrow).for_each(|(value, narrow)| *value = narrow.to_f64()))
+        let mut narrow: Vec<T::Real> = vectors.iter().map(|&value| T::Real::from_f64(value)).collect();
+        self.solve(machine, grid, cast_slice_mut(&mut narrow), transposed)?;
+        vectors.iter_mut().zip(narrow).for_each(|(value, narrow)| *value = narrow.to_f64());
+        Ok(())
     }
 
-    /// Overwrites the column-major `x` with A⁻¹·x.
-    fn solve(&self, machine: &Machine, grid: Grid<'_>, mut x: MatMut<'_, T>) -> Result<(), CommError> {
+    fn solve(
+        &self,
+        machine: &Machine,
+        grid: Grid<'_>,
+        x: &mut [T],
+        transposed: bool,
+    ) -> Result<(), CommError> {
+        if self.form != Form::Cholesky && transposed {
+            self.solve_upper_transposed(machine, grid, x)?;
+            return self.solve_lower_transposed(machine, grid, Triangle::L, x);
+        }
+        if self.form != Form::Cholesky {
+            self.solve_lower(machine, grid, Triangle::L, x)?;
+            return self.solve_upper(machine, grid, x);
+        }
+        // Lᴴ is Lᵀ between two conjugations, and so is Aᵀ to A.
+        let conjugate_if = |holds: bool, x: &mut [T]| holds.then(|| vector::conjugate(x));
+        conjugate_if(transposed, x);
+        self.solve_lower(machine, grid, Triangle::CHOLESKY, x)?;
+        vector::conjugate(x);
+        self.solve_lower_transposed(machine, grid, Triangle::CHOLESKY, x)?;
+        conjugate_if(!transposed, x);
+        Ok(())
+    }
+
+    fn as_columns<'x>(&self, x: &'x mut [T]) -> MatMut<'x, T> {
+        let (n, count) = (self.matrix.n(), x.len() / self.matrix.n());
+        MatMut::new(x, n, count, Order::ColumnMajor)
+    }
+
+    fn solve_lower(
+        &self,
+        machine: &Machine,
+        grid: Grid<'_>,
+        lower: Triangle,
+        x: &mut [T],
+    ) -> Result<(), CommError> {
+        let mut x = self.as_columns(x);
         clear_unless(grid.all().member() == 0, x.reborrow());
         for step in self.matrix.blocks() {
             step.clone().for_each(|row| x.swap_rows(row, self.pivots[row]));
             let (mut solved, below) = x.reborrow().part(step.start.., ..).split_rows(step.len());
-            self.settle(machine, grid, (Triangle::L, false), &step, solved.reborrow())?;
+            self.settle(machine, grid, (lower, false), &step, solved.reborrow())?;
             self.subtract_column(machine, &step, step.end..self.matrix.n(), solved, below);
         }
+        Ok(())
+    }
+
+    fn solve_upper(&self, machine: &Machine, grid: Grid<'_>, x: &mut [T]) -> Result<(), CommError> {
+        let mut x = self.as_columns(x);
         clear_unless(grid.all().member() == 0, x.reborrow());
         for step in self.matrix.blocks().rev() {
             let (above, mut solved) = x.reborrow().part(..step.end, ..).split_rows(step.start);
@@ -51,52 +90,52 @@ impl<T: Scalar> Lu<T> {
         Ok(())
     }
 
-    /// Overwrites `x` with A⁻ᵀ·x.
-    fn solve_transposed(
+    fn solve_upper_transposed(
         &self,
         machine: &Machine,
         grid: Grid<'_>,
-        mut x: MatMut<'_, T>,
+        x: &mut [T],
     ) -> Result<(), CommError> {
-        let finish = |triangle,
-                      step: &Range<usize>,
-                      rows: Range<usize>,
-                      known: MatMut<'_, T>,
-                      mut next: MatMut<'_, T>| {
-            clear_unless(grid.all().member() == 0, next.reborrow());
-            for (local, run) in self.runs(step, rows.clone()) {
-                let a = self.matrix.block_column(step.start).part(local..local + run.len(), ..).transposed();
-                subtract_product(
-                    machine,
-                    a,
-                    known.view().part(run.start - rows.start..run.end - rows.start, ..),
-                    next.reborrow(),
-                );
-            }
-            self.settle(machine, grid, (triangle, true), step, next)
-        };
+        let mut x = self.as_columns(x);
         for step in self.matrix.blocks() {
-            let (above, next) = x.reborrow().part(..step.end, ..).split_rows(step.start);
-            finish(Triangle::U_TRANSPOSED, &step, 0..step.start, above, next)?;
+            let (above, mut next) = x.reborrow().part(..step.end, ..).split_rows(step.start);
+            self.subtract_row(machine, grid, &step, 0..step.start, above, next.reborrow());
+            self.settle(machine, grid, (Triangle::U, true), &step, next)?;
         }
+        Ok(())
+    }
+
+    fn solve_lower_transposed(
+        &self,
+        machine: &Machine,
+        grid: Grid<'_>,
+        lower: Triangle,
+        x: &mut [T],
+    ) -> Result<(), CommError> {
+        let mut x = self.as_columns(x);
         for step in self.matrix.blocks().rev() {
-            let (next, below) = x.reborrow().part(step.start.., ..).split_rows(step.len());
-            finish(Triangle::L_TRANSPOSED, &step, step.end..self.matrix.n(), below, next)?;
+            let (mut next, below) = x.reborrow().part(step.start.., ..).split_rows(step.len());
+            self.subtract_row(machine, grid, &step, step.end..self.matrix.n(), below, next.reborrow());
+            self.settle(machine, grid, (lower, true), &step, next)?;
             step.rev().for_each(|row| x.swap_rows(row, self.pivots[row]));
         }
         Ok(())
     }
 
     /// The largest entry of U, or NaN if there is one.
-    pub(crate) fn largest_in_u(&self, machine: &Machine, grid: Grid<'_>) -> Result<T, CommError> {
+    pub(crate) fn largest_in_u(&self, machine: &Machine, grid: Grid<'_>) -> Result<f64, CommError> {
         let own = self.matrix.blocks().filter(|step| self.matrix.columns().holds(step.start));
         let of_columns = machine.team.map(own, |step| {
             let rows =
                 self.matrix.block_column(step.start).part(..self.matrix.rows().local(step.end), ..).lines();
-            T::from_size(rows.map(|row| vector::largest(machine.cpu, row).size()).max().unwrap_or_default())
+            f64::from_size(
+                rows.map(|row| vector::largest(machine.cpu, row).to_f64().size()).max().unwrap_or_default(),
+            )
         });
         let mut largest = [vector::largest(machine.cpu, &of_columns)];
-        grid.all().all_reduce(&mut largest, |x, y| T::from_size(x.size().max(y.size()))).map(|()| largest[0])
+        grid.all()
+            .all_reduce(&mut largest, |x, y| f64::from_size(x.size().max(y.size())))
+            .map(|()| largest[0])
     }
 
     /// This rank's `rows` in the block column of `step`.
@@ -124,6 +163,25 @@ impl<T: Scalar> Lu<T> {
         }
     }
 
+    /// Subtracts this rank's part of the product of a block column's transposed `rows` with those rows, which are
+    /// `solved`, from its share of `target`.
+    fn subtract_row(
+        &self,
+        machine: &Machine,
+        grid: Grid<'_>,
+        step: &Range<usize>,
+        rows: Range<usize>,
+        solved: MatMut<'_, T>,
+        mut target: MatMut<'_, T>,
+    ) {
+        clear_unless(grid.all().member() == 0, target.reborrow());
+        for (local, run) in self.runs(step, rows.clone()) {
+            let a = self.matrix.block_column(step.start).part(local..local + run.len(), ..).transposed();
+            let solved = solved.view().part(run.start - rows.start..run.end - rows.start, ..);
+            subtract_product(machine, a, solved, target.reborrow());
+        }
+    }
+
     /// Solves the sum of all ranks' `x` with a triangle of the diagonal block, and gives all the result.
     fn settle(
         &self,
@@ -140,7 +198,10 @@ impl<T: Scalar> Lu<T> {
         let solve = |x: MatMut<'_, T>| {
             let top = self.matrix.rows().local(step.start);
             let block = self.matrix.block_column(step.start).part(top..top + step.len(), ..);
-            triangle.solve(machine, if is_transposed { block.transposed() } else { block }, x);
+            match is_transposed {
+                true => triangle.transposed().solve(machine, block.transposed(), x),
+                false => triangle.solve(machine, block, x),
+            }
         };
         if all.size() == 1 {
             solve(x);

@@ -10,6 +10,8 @@ pub(crate) use column::{Column, error_limit};
 pub(crate) use gmres::Gmres;
 pub(crate) use patience::Patience;
 
+use halfstep_kernels::Wide;
+
 use crate::factors::Factors;
 use crate::observer::carry_on;
 use crate::system::System;
@@ -18,8 +20,8 @@ use crate::{Error, Observer};
 /// The longest cycle, where memory allows it.
 const LONGEST_CYCLE: usize = 100;
 
-pub(crate) struct Refiner<'a> {
-    pub(crate) system: &'a System<'a>,
+pub(crate) struct Refiner<'a, W> {
+    pub(crate) system: &'a System<'a, W>,
     pub(crate) factors: &'a Factors,
     pub(crate) patience: Patience,
     /// How many vectors the cycles may hold together.
@@ -29,17 +31,17 @@ pub(crate) struct Refiner<'a> {
     pub(crate) observer: &'a dyn Observer,
 }
 
-impl Refiner<'_> {
+impl<W: Wide> Refiner<'_, W> {
     /// Returns the steps taken, whether or not every column has [`passed`](Column::passed). `progress` gets the
     /// share of the digits that has been won.
-    pub(crate) fn refine(&self, columns: &mut [Column], progress: &dyn Fn(f64)) -> Result<usize, Error> {
+    pub(crate) fn refine(&self, columns: &mut [Column<W>], progress: &dyn Fn(f64)) -> Result<usize, Error> {
         let (machine, n) = (self.system.machine, self.system.n());
         carry_on(self.observer)?;
         let mut y = concatenated(columns.iter().map(Column::b));
         self.factors.solve(self.system, &mut y)?;
         self.verify(columns.iter_mut().collect(), y)?;
 
-        let worst = |columns: &[Column]| columns.iter().map(Column::missing_digits).fold(0.0, f64::max);
+        let worst = |columns: &[Column<W>]| columns.iter().map(Column::missing_digits).fold(0.0, f64::max);
         let mut history = vec![worst(columns)];
         let mut gave_up = false;
         loop {
@@ -62,7 +64,7 @@ impl Refiner<'_> {
             // Where several digits are still missing, no residual is needed to know the verdict.
             if !gave_up || self.best_effort || worst(columns) < 3.0 {
                 let mut open: Vec<_> = columns.iter_mut().filter(|column| column.is_open()).collect();
-                let mut y = vec![0.0; open.len() * n];
+                let mut y = vec![W::ZERO; open.len() * n];
                 machine
                     .team
                     .for_each(open.iter_mut().zip(y.chunks_mut(n)), |(column, y)| column.close_cycle(y));
@@ -72,14 +74,14 @@ impl Refiner<'_> {
     }
 
     /// One GMRES step for every column that wants one. Returns whether any did.
-    fn step(&self, columns: &mut [Column]) -> Result<bool, Error> {
+    fn step(&self, columns: &mut [Column<W>]) -> Result<bool, Error> {
         let (machine, n) = (self.system.machine, self.system.n());
         let mut directions = concatenated(columns.iter().filter_map(Column::next));
         if directions.is_empty() {
             return Ok(false);
         }
         self.factors.solve(self.system, &mut directions)?;
-        let mut lowered = vec![0.0; directions.len()];
+        let mut lowered = vec![W::ZERO; directions.len()];
         self.system.subtract_product(&directions, &mut lowered)?;
         let stepping = columns.iter_mut().filter(|column| column.next().is_some());
         let results = directions.chunks(n).zip(lowered.chunks(n));
@@ -90,7 +92,7 @@ impl Refiner<'_> {
     }
 
     /// Judges one candidate of `y` for each column by its fresh residual.
-    fn verify(&self, mut columns: Vec<&mut Column>, mut y: Vec<f64>) -> Result<(), Error> {
+    fn verify(&self, mut columns: Vec<&mut Column<W>>, mut y: Vec<W>) -> Result<(), Error> {
         let (system, team, n) = (self.system, &self.system.machine.team, self.system.n());
         team.for_each(columns.iter_mut().zip(y.chunks_mut(n)), |(column, y)| column.round(system, y));
         let mut residuals = concatenated(columns.iter().map(|column| column.b()));
@@ -103,6 +105,6 @@ impl Refiner<'_> {
     }
 }
 
-fn concatenated<'a>(vectors: impl Iterator<Item = &'a [f64]>) -> Vec<f64> {
+fn concatenated<'a, W: Wide>(vectors: impl Iterator<Item = &'a [W]>) -> Vec<W> {
     vectors.collect::<Vec<_>>().concat()
 }

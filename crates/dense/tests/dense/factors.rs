@@ -31,7 +31,7 @@ impl Setup {
 struct Gathered {
     values: Vec<f64>,
     pivots: Vec<usize>,
-    is_singular: bool,
+    bad_pivots: Vec<usize>,
 }
 
 fn share<T: Scalar>(a: &Matrix, block: usize, grid: Grid) -> BlockMatrix<T> {
@@ -57,10 +57,10 @@ fn factor_as<T: Scalar>(a: &Matrix, setup: Setup) -> Gathered {
     let mut whole = Gathered {
         values: vec![f64::NAN; n * n],
         pivots: shares[0].pivots.clone(),
-        is_singular: shares[0].is_singular,
+        bad_pivots: shares[0].bad_pivots.clone(),
     };
     for lu in &mut shares {
-        assert_eq!((&lu.pivots, lu.is_singular), (&whole.pivots, whole.is_singular));
+        assert_eq!((&lu.pivots, &lu.bad_pivots), (&whole.pivots, &whole.bad_pivots));
         let rows = lu.matrix.rows();
         for (columns, column) in lu.matrix.block_columns_from(0) {
             for (local, line) in column.view().lines().enumerate() {
@@ -152,8 +152,11 @@ proptest! {
 fn every_rank_learns_of_a_zero_pivot() {
     let a = uniform(40, 40, 5);
     let setup = Setup { grid: (2, 2), ..Setup::new(Precision::I16, 8) };
-    assert!(!factor(&a, setup).is_singular);
-    assert!(factor(&from_fn(40, 40, |i, j| if j == 27 { 0.0 } else { a[(i, j)] }), setup).is_singular);
+    assert!(factor(&a, setup).bad_pivots.is_empty());
+    assert_eq!(
+        factor(&from_fn(40, 40, |i, j| if j == 27 { 0.0 } else { a[(i, j)] }), setup).bad_pivots,
+        [27]
+    );
 }
 
 #[test]

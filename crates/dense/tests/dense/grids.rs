@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use crate::support::*;
 
 /// The first rank's result, once all are seen to have the same.
-fn solve_on(
+pub fn solve_on(
     (p, q): (usize, usize),
     block: usize,
     solver: Solver,
@@ -19,7 +19,7 @@ fn solve_on(
     let solver = solver.block(block).threads(1);
     let mut all = InProcess::run(p * q, |rank| {
         let grid = Grid::new(rank, p, q).unwrap();
-        let share = part_on(grid, a.rows(), block).of(a.into()).unwrap();
+        let share = part_on(grid, a.rows(), block).of(a).unwrap();
         solver.factor_and_solve_on(grid, share, b, &()).map(|(_, solution)| solution)
     });
     let gist = |own: &Result<Solution, Error>| {

@@ -5,4 +5,5 @@ mod factors;
 mod grids;
 mod refusals;
 mod solutions;
+mod structured;
 mod support;

@@ -55,7 +55,9 @@ fn without_fallback_narrow_factors_do_not_answer_for_a_hard_matrix() {
     // The second is solved at once for this b, but too near to singular for these factors to know it.
     for a in [conditioned(100, 1e13), from_fn(2, 2, |i, j| 1.0 + 1e-14 * f64::from(i + j == 2))] {
         let b = product(&a, &from_fn(a.rows(), 1, |i, _| f64::from(i == 0)));
-        assert!(matches!(solver.solve(&a, &b), Err(Error::NotConverged { attempts }) if attempts.len() == 1));
+        assert!(
+            matches!(solver.solve(&a, &b), Err(Error::NotConverged { attempts }) if attempts.iter().all(|own| own.precision == Precision::F32))
+        );
     }
 }
 

@@ -18,7 +18,7 @@ use halfstep_comm::{Grid, Ranks};
 use halfstep_dense::layout::part_on;
 use halfstep_dense::{Observer, Report};
 use halfstep_kernels::memory::Buffer;
-use halfstep_kernels::{Cpu, MatMut, Matrix, Order, copy};
+use halfstep_kernels::{Cpu, Matrix, Order};
 
 pub use self::binding::Binding;
 use self::binding::check_values;
@@ -137,10 +137,11 @@ impl<'h> Engine<'h> {
     pub fn lend_matrix(&mut self, name: &str, matrix: Matrix<'h>) -> Result<(), Error> {
         let (stream, plan) = (self.executable.find_stream(name, Direction::Input)?, self.executable.plan());
         let (signature, shape) = (&plan.declared.streams[stream], [matrix.rows(), matrix.columns()]);
-        if signature.dtype != DType::F64
+        let dtype = DType::of_matrix(matrix.is_complex());
+        if signature.dtype != dtype
             || !(signature.shape == shape || signature.shape == shape[..1] && shape[1] == 1)
         {
-            let reason = format!("is {}{:?}, not f64{shape:?}", signature.dtype, signature.shape);
+            let reason = format!("is {}{:?}, not {dtype}{shape:?}", signature.dtype, signature.shape);
             return Err(Error::Binding { name: name.to_owned(), reason });
         }
         let mut reads = plan
@@ -156,12 +157,8 @@ impl<'h> Engine<'h> {
                 Some(match matrix.lent_values().filter(|_| order == Order::RowMajor || suits_solver) {
                     Some(values) => Lent::Borrowed(cast_slice(values), order),
                     None => {
-                        let mut own = Buffer::zeros(shape[0], shape[1])?;
-                        copy(
-                            Cpu::PORTABLE,
-                            (&matrix).into(),
-                            MatMut::new(&mut own, shape[0], shape[1], Order::RowMajor),
-                        );
+                        let mut own = Buffer::zeros(matrix.values().len(), 1)?;
+                        matrix.copy_by_rows(Cpu::PORTABLE, &mut own);
                         Lent::Copied(own)
                     }
                 });
@@ -185,7 +182,9 @@ impl<'h> Engine<'h> {
             };
             others.iter().all(|read| read.place != Place::Stream(stream))
         });
-        if !is_only_factored || self.replicas() > 1 || part.shape() != (share.rows(), share.columns()) {
+        let fits = part.shape() == (share.rows(), share.columns())
+            && self.executable.plan().declared.streams[stream].dtype == DType::of_matrix(share.is_complex());
+        if !is_only_factored || self.replicas() > 1 || !fits {
             return Err(Error::Binding {
                 name: name.to_owned(),
                 reason: "cannot be lent in parts".to_owned(),

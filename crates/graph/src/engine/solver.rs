@@ -5,12 +5,12 @@ use halfstep_comm::Grid;
 use halfstep_dense::hpl::Benchmark;
 use halfstep_dense::layout::part_on;
 use halfstep_dense::{Factorization, Report, Solution, Solver};
-use halfstep_kernels::{MatMut, MatRef, Matrix, Order, copy};
+use halfstep_kernels::{Matrix, Order};
 
 use super::memory::Sources;
 use super::replica::Run;
-use crate::Error;
 use crate::plan::{FactorSlot, Region};
+use crate::{DType, Error};
 
 pub(super) struct Solving<'a, 'h> {
     pub(super) run: &'a Run<'a>,
@@ -37,7 +37,13 @@ impl<'a, 'h> Solving<'a, 'h> {
             let reason = "is solved on a grid, whose replicas must all have the same B".to_owned();
             return Err(Error::Binding { name: slot.name.clone(), reason });
         }
-        let b = Matrix::new(values, slot.n, values.len() / slot.n, order).expect("the plan was checked");
+        let b = matrix(b, slot.n, values, order);
+        let kept_is_complex =
+            || self.factors.as_ref().is_some_and(|(factors, _)| factors.matrix().is_complex());
+        if !b.is_complex() && a.map_or_else(kept_is_complex, |a| a.dtype == DType::C128) {
+            let reason = "holds the factors of a complex matrix, so B and X must be c128".to_owned();
+            return Err(Error::Binding { name: slot.name.clone(), reason });
+        }
         let solution = match (a, &mut *self.factors) {
             (None, None) => return Err(Error::NotFactored(slot.name.clone())),
             (None, Some((factors, report))) => factors
@@ -46,11 +52,7 @@ impl<'a, 'h> Solving<'a, 'h> {
             (Some(a), _) => self.factor_and_solve(a, &b)?,
         };
         if let Some(x) = x {
-            copy(
-                self.run.machine.cpu,
-                (&solution.x).into(),
-                MatMut::new(x, b.rows(), b.columns(), Order::RowMajor),
-            );
+            solution.x.copy_by_rows(self.run.machine.cpu, x);
         }
         Ok(())
     }
@@ -73,13 +75,11 @@ impl<'a, 'h> Solving<'a, 'h> {
             return Ok(share);
         }
         let whole = match self.sources.lent(a) {
-            Some((values, order)) if grid.all().size() == 1 => {
-                return Ok(Matrix::new(values, n, n, order).expect("the plan was checked"));
-            }
-            Some((values, order)) => MatRef::new(values, n, n, order),
-            None => MatRef::new(self.sources.values(a), n, n, Order::RowMajor),
+            Some((values, order)) if grid.all().size() == 1 => return Ok(matrix(a, n, values, order)),
+            Some((values, order)) => matrix(a, n, values, order),
+            None => matrix(a, n, self.sources.values(a), Order::RowMajor),
         };
-        Ok(part_on(grid, n, settings.block_for(n)).of(whole)?)
+        Ok(part_on(grid, n, settings.block_for(n)).of(&whole)?)
     }
 
     fn slot(&self) -> &'a FactorSlot {
@@ -91,6 +91,11 @@ impl<'a, 'h> Solving<'a, 'h> {
             self.slot().settings.grid.map(|(rows, columns)| Grid::new(self.run.communicator, rows, columns));
         Ok(shared.unwrap_or(Ok(Grid::ALONE))?)
     }
+}
+
+fn matrix<'v>(region: &Region, rows: usize, values: &'v [f64], order: Order) -> Matrix<'v> {
+    let shape = (rows, region.view.len() / rows);
+    Matrix::from_parts(values, region.dtype == DType::C128, shape, order).expect("the plan was checked")
 }
 
 /// A replica outside the benchmark's grid gets zeros.

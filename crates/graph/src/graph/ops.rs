@@ -113,7 +113,11 @@ impl Graph {
 impl Graph {
     /// The values in another type. Floats round to the nearest, and integers truncate and saturate.
     pub fn cast(&mut self, x: Tensor, dtype: DType) -> Result<Tensor, Error> {
-        if self.dtype(x)? == dtype { Ok(x) } else { self.push(Op::Cast, &[x], dtype, self.shape(x)?.into()) }
+        if self.dtype(x)? == dtype {
+            return Ok(x);
+        }
+        self.require(self.dtype(x)? != DType::C128, "cast", &[x], "the imaginary parts would be lost")?;
+        self.push(Op::Cast, &[x], dtype, self.shape(x)?.into())
     }
 
     /// The same values in the same row-major order.
@@ -260,11 +264,17 @@ impl Graph {
         self.push(Op::LookUp(pooling, padding), &inputs, DType::F32, [bags, &table.shape[1..]].concat())
     }
 
-    /// The verified solution of A·X = B from the factors of A. `b` is `f64`, and (n) or (n, count).
+    /// The verified solution of A·X = B from the factors of A. `b` is (n) or (n, count). It is `f64` or `c128`, and
+    /// must be `c128` if A is.
     pub fn solve(&mut self, factors: Factors, b: Tensor) -> Result<Tensor, Error> {
         let (n, own) = (self.slot(factors)?.n, self.node(b)?);
-        let fits = own.dtype == DType::F64 && own.shape.len() <= 2 && own.shape.first() == Some(&n);
-        self.require(fits, "solve", &[b], format_args!("the factors need f64[{n}] or f64[{n}, count]"))?;
+        let fits = own.dtype.suits_solver() && own.shape.len() <= 2 && own.shape.first() == Some(&n);
+        self.require(
+            fits,
+            "solve",
+            &[b],
+            format_args!("the factors need f64[{n}] or f64[{n}, count], or the same in c128"),
+        )?;
         self.like(Op::Solve(factors.index), &[b])
     }
 

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use super::{Factors, Graph, Op, Tensor, refuse_duplicate};
+use crate::Error;
 use crate::plan::{Direction, MOST_NESTING};
 use crate::view::View;
-use crate::{DType, Error};
 
 /// Numbers are those of nodes, unless their names say otherwise.
 #[derive(Clone, Debug)]
@@ -119,14 +119,14 @@ impl Graph {
         Ok(self.step(Effect::Read { stream, value: value.index }))
     }
 
-    /// Factors `a`, which is `f64` and square. An input that is [lent](crate::Engine::lend) is not copied.
+    /// Factors `a`, which is square, and `f64` or `c128`. An input that is [lent](crate::Engine::lend) is not copied.
     pub fn factor(&mut self, factors: Factors, a: Tensor) -> Result<Step, Error> {
         let n = self.slot(factors)?.n;
         self.require(
-            (self.dtype(a)?, self.shape(a)?) == (DType::F64, &[n, n]),
+            self.dtype(a)?.suits_solver() && self.shape(a)? == [n, n],
             "factor",
             &[a],
-            format_args!("the factors need f64[{n}, {n}]"),
+            format_args!("the factors need f64[{n}, {n}] or c128[{n}, {n}]"),
         )?;
         Ok(self.step(Effect::Factor { slot: factors.index, matrix: a.index }))
     }

@@ -136,7 +136,10 @@ fn has_its_operands(
     let is =
         |region: &Region, dtype, len| is_plain(region) && (region.dtype, region.view.len()) == (dtype, len);
     let is_matrix = |region: &Region, slot: usize| {
-        declared.factors.get(slot).is_some_and(|own| is(region, DType::F64, own.n * own.n))
+        declared
+            .factors
+            .get(slot)
+            .is_some_and(|own| region.dtype.suits_solver() && is(region, region.dtype, own.n * own.n))
     };
     let may_stream = matches!(kind, Kind::Copy | Kind::Solve(_));
     if writes.iter().any(|own| {
@@ -146,7 +149,7 @@ fn has_its_operands(
     }
     Some(match (kind, reads, writes) {
         (Kind::Copy, [from], [to]) => (from.dtype, from.view.len()) == (to.dtype, to.view.len()),
-        (Kind::Convert, [from], [to]) => is(from, from.dtype, to.view.len()),
+        (Kind::Convert, [from], [to]) => from.dtype != DType::C128 && is(from, from.dtype, to.view.len()),
         (Kind::Map(terms), _, [out]) => is_formula(terms, reads, out),
         (Kind::Product { kernel, rows, terms }, [a, b, ..], [out]) => {
             let ([m, k], [depth, n]) = (a.view.as_lines().and(shape(a))?, b.view.as_lines().and(shape(b))?);
@@ -188,8 +191,8 @@ fn has_its_operands(
         }
         (&Kind::Factor(slot), [a], []) => is_matrix(a, slot),
         (&Kind::Solve(slot), [b, a @ ..], [x]) => {
-            let fits = is(b, DType::F64, x.view.len())
-                && x.dtype == DType::F64
+            let fits = is(b, x.dtype, x.view.len())
+                && x.dtype.suits_solver()
                 && x.view.len().is_multiple_of(declared.factors.get(slot)?.n);
             fits && a.len() <= 1 && a.iter().all(|a| is_matrix(a, slot))
         }

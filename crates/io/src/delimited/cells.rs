@@ -106,7 +106,7 @@ impl Look {
     pub fn of(text: &str) -> Self {
         const MISSING: [&str; 8] = ["na", "n/a", "<na>", "null", "none", "missing", "true", "false"];
         let is_missing = MISSING.iter().any(|word| text.eq_ignore_ascii_case(word));
-        if is_missing || number::parse(text).is_some() || number::is_complex(text) {
+        if is_missing || number::parse(text).is_some() || number::split_complex(text).is_some() {
             return Self::Value;
         }
         if is_mistyped(text) { Self::Mistyped } else { Self::Word }

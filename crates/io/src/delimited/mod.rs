@@ -1,10 +1,12 @@
 //! Rows of numbers separated by commas, semicolons, tabs or spaces.
 
 mod cells;
+mod complex;
 mod layout;
 mod one_column;
 mod table;
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use self::cells::pieces;
@@ -15,6 +17,7 @@ use crate::Matrix;
 use crate::draft::Draft;
 use crate::error::Fault;
 use crate::lines::{Lines, before_comment, is_comment};
+use crate::number::{self, Shortest};
 
 /// The layout is judged from the first lines, up to whichever of these is reached first.
 const SAMPLE_LINES: usize = 256;
@@ -33,6 +36,15 @@ pub(crate) fn read(mut lines: Lines<'_>) -> Result<Draft, Fault> {
         bytes += lines.text().len();
     }
 
+    // Beside plain numbers, (1,5) is how accountants write -1.5.
+    let is_plain = |line: &Line| pieces(&line.text).all(|piece| number::parse(piece).is_some());
+    let has_pairs = !sample.iter().any(is_plain)
+        && sample.last().is_some_and(|last| complex::without_pairs(&last.text).is_some());
+    let respell = |text: &'_ str| has_pairs.then(|| complex::without_pairs(text)).flatten();
+    for line in &mut sample {
+        line.text = respell(&line.text).unwrap_or_else(|| complex::without_spaces(&line.text).into_owned());
+    }
+
     let layout = Layout::of(&sample, declared)?;
     let rows = sample.into_iter().skip(layout.skipped);
     let mut table = Table::new(layout, declared.is_some());
@@ -40,7 +52,11 @@ pub(crate) fn read(mut lines: Lines<'_>) -> Result<Draft, Fault> {
         table.push_row(&row.text, row.number)?;
     }
     while advance(&mut lines)? {
-        table.push_row(before_comment(lines.text()), lines.number())?;
+        let text = before_comment(lines.text());
+        table.push_row(
+            &respell(text).map_or_else(|| complex::without_spaces(text), Cow::Owned),
+            lines.number(),
+        )?;
     }
     table.finish()
 }
@@ -72,9 +88,7 @@ pub(crate) fn write(out: &mut impl Write, matrix: &Matrix<'_>, separator: char) 
     for row in 0..matrix.rows() {
         for column in 0..matrix.columns() {
             let end = if column + 1 == matrix.columns() { '\n' } else { separator };
-            // `Debug` gives the shortest exact digits, with a point or an exponent, so no row reads as a
-            // header.
-            write!(out, "{:?}{end}", matrix[(row, column)])?;
+            write!(out, "{}{end}", Shortest(matrix.entry(row, column), matrix.is_complex()))?;
         }
     }
     Ok(())

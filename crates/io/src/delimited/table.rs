@@ -39,6 +39,7 @@ impl Table {
                 rows: 0,
                 columns: 0,
                 order: Order::RowMajor,
+                parts: 1,
                 values: Vec::new(),
                 axes: None,
                 notes,
@@ -55,18 +56,18 @@ impl Table {
     pub fn push_row(&mut self, row: &str, line: u64) -> Result<(), Fault> {
         self.one_column.weigh(row, line);
         let labels = usize::from(self.header == Header::RowLabels);
-        let start = self.matrix.values.len();
+        let mut found = 0;
         for (column, cell) in self.separator.split(row).enumerate().skip(labels) {
             if cell.text.is_empty() {
                 return Err(ReadErrorKind::EmptyCell(column + 1).at(line));
             }
             let value = self
                 .numbers
-                .parse(cell.text, line)
-                .map_err(|fault| self.explain(fault, cell.text, row, line))?;
-            push(&mut self.matrix.values, value).map_err(|error| ReadErrorKind::Memory(error).at(line))?;
+                .parse_entry(cell.text, line)
+                .map_err(|fault| self.explain(fault, cell.text, line))?;
+            self.push_entry(value).map_err(|error| ReadErrorKind::Memory(error).at(line))?;
+            found += 1;
         }
-        let found = self.matrix.values.len() - start;
         if self.matrix.rows == 0 {
             (self.matrix.columns, self.first_line) = (found, line);
             let counts =
@@ -87,15 +88,22 @@ impl Table {
         Ok(())
     }
 
-    /// Improves on the fault of a `cell` where the rest of its row tells more.
-    fn explain(&self, fault: Fault, cell: &str, row: &str, line: u64) -> Fault {
-        let is_complex =
-            |separator: Separator| separator.split(row).any(|cell| number::is_complex(cell.text));
+    /// The first complex entry makes all the earlier ones complex too.
+    fn push_entry(&mut self, (real, imaginary): (f64, Option<f64>)) -> Result<(), MemoryError> {
+        let Draft { parts, values, .. } = &mut self.matrix;
+        if imaginary.is_some() && *parts == 1 {
+            *parts = 2;
+            let mut earlier = std::mem::take(values).into_iter().flat_map(|real| [real, 0.0]);
+            earlier.try_for_each(|part| push(values, part))?;
+        }
+        [real, imaginary.unwrap_or(0.0)][..*parts].iter().try_for_each(|&part| push(values, part))
+    }
+
+    /// Improves on the fault of a `cell` that may belong to a header.
+    fn explain(&self, fault: Fault, cell: &str, line: u64) -> Fault {
         let could_be_name =
             Look::of(cell) != Look::Value && !cell.starts_with('#') && !number::has_grouped_digits(cell);
-        if is_complex(self.separator) || is_complex(Separator::Spaces) {
-            ReadErrorKind::Complex.at(line)
-        } else if self.matrix.rows == 0 && could_be_name {
+        if self.matrix.rows == 0 && could_be_name {
             ReadErrorKind::RowOrHeader(Token::new(cell)).at(line)
         } else {
             fault
@@ -132,13 +140,13 @@ impl Table {
     /// A first row of `0,1,2` is dropped only where a square remains. Vectors and 2×2 matrices of integers
     /// start like this too often to deserve a note.
     fn settle_counted_columns(&mut self) {
-        let Draft { rows, columns, values, notes, .. } = &mut self.matrix;
+        let Draft { rows, columns, parts, values, notes, .. } = &mut self.matrix;
         let line = self.first_line;
         if !self.starts_with_count || *rows == 1 {
             return;
         }
         if *columns > 1 && *rows == *columns + 1 {
-            values.drain(..*columns);
+            values.drain(..*columns * *parts);
             *rows -= 1;
             notes.push(format!(
                 "line {line} counts the columns from 0 and is taken as a header, as pandas writes it; \
@@ -154,9 +162,9 @@ impl Table {
 
     /// A first column that counts the rows is dropped only where it has no name and a square remains.
     fn settle_counted_rows(&mut self) {
-        let Draft { rows, columns, values, notes, .. } = &mut self.matrix;
+        let Draft { rows, columns, parts, values, notes, .. } = &mut self.matrix;
         let counts_from = |first: usize| {
-            values.iter().step_by(*columns).zip(first..).all(|(&value, row)| value == row as f64)
+            values.iter().step_by(*columns * *parts).zip(first..).all(|(&value, row)| value == row as f64)
         };
         let may_have_index = match self.header {
             Header::Full | Header::OneShort => true,
@@ -167,7 +175,7 @@ impl Table {
             return;
         }
         if self.header == Header::OneShort && *columns == *rows + 1 {
-            let mut column = (0..*columns).cycle();
+            let mut column = (0..*columns * *parts).map(|at| at / *parts).cycle();
             values.retain(|_| column.next() != Some(0));
             *columns -= 1;
             notes.push("column 1 counts the rows and has no name, and is taken as row labels".to_owned());

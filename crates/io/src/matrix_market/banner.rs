@@ -1,6 +1,7 @@
 //! The first line of a Matrix Market file, which says how to read the rest.
 
 use super::words;
+use crate::Complex64;
 use crate::error::ReadErrorKind;
 
 #[derive(Clone, Copy)]
@@ -28,6 +29,7 @@ pub(super) enum Field {
     Real,
     Integer,
     Pattern,
+    Complex,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,12 +37,17 @@ pub(super) enum Symmetry {
     General,
     Symmetric,
     Skew,
+    Hermitian,
 }
 
 impl Symmetry {
     /// The entry across the diagonal from one of this value.
-    pub fn mirror(self, value: f64) -> f64 {
-        if self == Self::Skew { -value } else { value }
+    pub fn mirror(self, value: Complex64) -> Complex64 {
+        match self {
+            Self::Skew => -value,
+            Self::Hermitian => value.conj(),
+            Self::General | Self::Symmetric => value,
+        }
     }
 
     pub fn name(self) -> &'static str {
@@ -48,6 +55,7 @@ impl Symmetry {
             Self::General => "general",
             Self::Symmetric => "symmetric",
             Self::Skew => "skew-symmetric",
+            Self::Hermitian => "hermitian",
         }
     }
 }
@@ -82,15 +90,26 @@ impl Banner {
             "real" | "double" => Field::Real,
             "integer" | "unsigned-integer" => Field::Integer,
             "pattern" if layout == Layout::Coordinate => Field::Pattern,
-            "complex" => return Err(ReadErrorKind::Complex),
-            _ => return Err(ReadErrorKind::unexpected("real, integer or (with coordinate) pattern", field)),
+            "complex" => Field::Complex,
+            _ => {
+                return Err(ReadErrorKind::unexpected(
+                    "real, complex, integer or (with coordinate) pattern",
+                    field,
+                ));
+            }
         };
         let symmetry = match symmetry {
             "general" => Symmetry::General,
             _ if object == Object::Vector => return Err(ReadErrorKind::unexpected("general", symmetry)),
-            "symmetric" | "hermitian" => Symmetry::Symmetric,
+            "symmetric" => Symmetry::Symmetric,
+            "hermitian" => Symmetry::Hermitian,
             "skew-symmetric" => Symmetry::Skew,
-            _ => return Err(ReadErrorKind::unexpected("general, symmetric or skew-symmetric", symmetry)),
+            _ => {
+                return Err(ReadErrorKind::unexpected(
+                    "general, symmetric, skew-symmetric or hermitian",
+                    symmetry,
+                ));
+            }
         };
         Ok(Self { object, layout, field, symmetry })
     }

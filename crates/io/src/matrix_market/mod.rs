@@ -12,7 +12,7 @@ use crate::draft::{Draft, Wanted};
 use crate::error::{Fault, ReadErrorKind, Token};
 use crate::lines::{Lines, before_comment, is_comment};
 use crate::number::{self, Numbers};
-use crate::{Matrix, Order};
+use crate::{Complex64, Matrix, Order};
 
 const END_OF_ENTRY: &str = "the end of the line after one entry";
 
@@ -55,11 +55,17 @@ fn allocate(banner: Banner, line: &str, wanted: Wanted) -> Result<(Draft, u128),
             line.trim(),
         ));
     }
-    let matrix = Draft::zeros(rows, columns, Order::ColumnMajor, wanted)?;
+    let matrix = Draft::zeros(
+        rows,
+        columns,
+        1 + usize::from(banner.field == Field::Complex),
+        Order::ColumnMajor,
+        wanted,
+    )?;
     let entries = match (banner.layout, banner.symmetry) {
         (Layout::Coordinate, _) => entries,
         (Layout::Array, Symmetry::General) => rows * columns,
-        (Layout::Array, Symmetry::Symmetric) => rows * (rows + 1) / 2,
+        (Layout::Array, Symmetry::Symmetric | Symmetry::Hermitian) => rows * (rows + 1) / 2,
         (Layout::Array, Symmetry::Skew) => rows * (rows - 1) / 2,
     };
     Ok((matrix, entries))
@@ -75,22 +81,22 @@ impl Reader<'_> {
     /// Values come column by column, and with symmetry only for the lower triangle. Several on a line are
     /// refused: they suggest a matrix typed row by row, which would be read transposed.
     fn read_array(&mut self, matrix: &mut Draft, declared: u128) -> Result<(), Fault> {
-        let Banner { field, symmetry, .. } = self.banner;
+        let symmetry = self.banner.symmetry;
         let mut found = 0;
         for column in 0..matrix.columns {
             let first_row = match symmetry {
                 Symmetry::General => 0,
-                Symmetry::Symmetric => column,
+                Symmetry::Symmetric | Symmetry::Hermitian => column,
                 Symmetry::Skew => column + 1,
             };
             for row in first_row..matrix.rows {
                 let line = self.expect_entry(declared, found)?;
-                let [word] = words(self.lines.text(), END_OF_ENTRY).map_err(|kind| kind.at(line))?;
-                let value = parse_value(&mut self.numbers, field, word, line)?;
-                matrix.values[column * matrix.rows + row] = value;
+                let words = words(self.lines.text(), END_OF_ENTRY).map_err(|kind| kind.at(line))?;
+                let value = parse_value(&mut self.numbers, self.banner, (row == column, words), line)?;
                 if symmetry != Symmetry::General {
-                    matrix.values[row * matrix.rows + column] = symmetry.mirror(value);
+                    matrix.set(row * matrix.rows + column, symmetry.mirror(value));
                 }
+                matrix.set(column * matrix.rows + row, value);
                 found += 1;
             }
         }
@@ -98,32 +104,27 @@ impl Reader<'_> {
     }
 
     fn read_coordinates(&mut self, matrix: &mut Draft, declared: u128) -> Result<(), Fault> {
-        let Banner { field, symmetry, .. } = self.banner;
-        let mut triangles = match symmetry {
+        let mut triangles = match self.banner.symmetry {
             Symmetry::General => None,
-            _ => Some(Triangles::new(symmetry, matrix.rows)?),
+            symmetry => Some(Triangles::new(symmetry, matrix.rows)?),
         };
         for found in 0..declared {
             let line = self.expect_entry(declared, found)?;
-            let (row, column, word) =
+            let (row, column, words) =
                 split_entry(self.banner, self.lines.text(), matrix).map_err(|kind| kind.at(line))?;
-            let value = parse_value(&mut self.numbers, field, word, line)?;
-            if symmetry == Symmetry::Skew && row == column && value != 0.0 {
-                return Err(
-                    ReadErrorKind::unexpected("0 on the diagonal of a skew-symmetric matrix", word).at(line)
-                );
-            }
             let place = column * matrix.rows + row;
-            matrix.values[place] += value;
-            if !matrix.values[place].is_finite() {
-                return Err(ReadErrorKind::SumOverflow(Token::new(word)).at(line));
+            let sum = matrix.get(place)
+                + parse_value(&mut self.numbers, self.banner, (row == column, words), line)?;
+            if !sum.is_finite() {
+                return Err(ReadErrorKind::SumOverflow(Token::new(words.join(" ").trim())).at(line));
             }
+            matrix.set(place, sum);
             if let Some(triangles) = &mut triangles {
-                triangles.record(&matrix.values, place, line);
+                triangles.record(matrix, place, line);
             }
         }
         self.expect_end(declared)?;
-        triangles.map_or(Ok(()), |triangles| triangles.complete(&mut matrix.values))
+        triangles.map_or(Ok(()), |triangles| triangles.complete(matrix))
     }
 
     /// Moves to the next entry, and returns the number of its line.
@@ -153,21 +154,21 @@ impl Reader<'_> {
     }
 }
 
-/// The row and column of an entry, from 0, and the text of its value.
+/// The row and column of an entry, from 0, and the words for its value.
 fn split_entry<'a>(
     banner: Banner,
     line: &'a str,
     matrix: &Draft,
-) -> Result<(usize, usize, &'a str), ReadErrorKind> {
-    let [row, column, value] = match (banner.object, banner.field) {
-        (Object::Matrix, Field::Pattern) => {
-            words(line, END_OF_ENTRY).map(|[row, column]| [row, column, "1"])?
+) -> Result<(usize, usize, [&'a str; 2]), ReadErrorKind> {
+    let [row, column, real, imaginary] = match banner.object {
+        Object::Matrix => words(line, END_OF_ENTRY)?,
+        Object::Vector => {
+            words(line, END_OF_ENTRY).map(|[row, real, imaginary]| [row, "1", real, imaginary])?
         }
-        (Object::Matrix, _) => words(line, END_OF_ENTRY)?,
-        (Object::Vector, Field::Pattern) => words(line, END_OF_ENTRY).map(|[row]| [row, "1", "1"])?,
-        (Object::Vector, _) => words(line, END_OF_ENTRY).map(|[row, value]| [row, "1", value])?,
     };
-    Ok((parse_index(row, "row", matrix.rows)?, parse_index(column, "column", matrix.columns)?, value))
+    let (row, column) =
+        (parse_index(row, "row", matrix.rows)?, parse_index(column, "column", matrix.columns)?);
+    Ok((row, column, [real, imaginary]))
 }
 
 fn parse_index(word: &str, axis: &'static str, size: usize) -> Result<usize, ReadErrorKind> {
@@ -180,15 +181,37 @@ fn parse_index(word: &str, axis: &'static str, size: usize) -> Result<usize, Rea
     }
 }
 
-fn parse_value(numbers: &mut Numbers, field: Field, word: &str, line: u64) -> Result<f64, Fault> {
-    if word.is_empty() {
-        return Err(ReadErrorKind::unexpected("a value", word).at(line));
+fn parse_value(
+    numbers: &mut Numbers,
+    Banner { field, symmetry, .. }: Banner,
+    (is_on_diagonal, words): (bool, [&str; 2]),
+    line: u64,
+) -> Result<Complex64, Fault> {
+    let refuse = |expected, word| Err(ReadErrorKind::unexpected(expected, word).at(line));
+    let value = match (field, words) {
+        (Field::Pattern, ["", _]) => Complex64::ONE,
+        (Field::Pattern, [extra, _]) => return refuse(END_OF_ENTRY, extra),
+        (_, ["", _]) => return refuse("a value", ""),
+        (Field::Complex, [_, ""]) => return refuse("an imaginary part", ""),
+        (Field::Complex, [real, imaginary]) => {
+            Complex64::new(numbers.parse(real, line)?, numbers.parse(imaginary, line)?)
+        }
+        (_, [real, ""]) => numbers.parse(real, line)?.into(),
+        (_, [_, extra]) => return refuse(END_OF_ENTRY, extra),
+    };
+    match symmetry {
+        _ if field == Field::Integer && value.re.fract() != 0.0 => {
+            refuse("an integer, as the banner declares", words[0])
+        }
+        Symmetry::Skew if is_on_diagonal && value != Complex64::ZERO => {
+            refuse("0 on the diagonal of a skew-symmetric matrix", words[usize::from(value.re == 0.0)])
+        }
+        // Products such as A·Aᴴ leave rounding there, and writers keep it.
+        Symmetry::Hermitian if is_on_diagonal && value.im.abs() > 1e-12 * value.re.abs() => {
+            refuse("no imaginary part on the diagonal of a Hermitian matrix", words[1])
+        }
+        _ => Ok(value),
     }
-    let value = numbers.parse(word, line)?;
-    if field == Field::Integer && value.fract() != 0.0 {
-        return Err(ReadErrorKind::unexpected("an integer, as the banner declares", word).at(line));
-    }
-    Ok(value)
 }
 
 /// The words of a line, with empty ones for those that it lacks. `end` describes what should follow the last.
@@ -199,12 +222,11 @@ fn words<'a, const N: usize>(line: &'a str, end: &'static str) -> Result<[&'a st
 }
 
 pub(crate) fn write(out: &mut impl Write, matrix: &Matrix<'_>) -> io::Result<()> {
-    writeln!(out, "%%MatrixMarket matrix array real general\n{} {}", matrix.rows(), matrix.columns())?;
+    let field = if matrix.is_complex() { "complex" } else { "real" };
+    writeln!(out, "%%MatrixMarket matrix array {field} general\n{} {}", matrix.rows(), matrix.columns())?;
     for column in 0..matrix.columns() {
-        for row in 0..matrix.rows() {
-            // `Debug` gives the shortest exact digits like `Display`, but with an exponent where that is
-            // shorter.
-            writeln!(out, "{:?}", matrix[(row, column)])?;
+        for Complex64 { re, im } in (0..matrix.rows()).map(|row| matrix.entry(row, column)) {
+            if matrix.is_complex() { writeln!(out, "{re:?} {im:?}")? } else { writeln!(out, "{re:?}")? }
         }
     }
     Ok(())

@@ -7,8 +7,10 @@ use crate::error::{ReadErrorKind, Token};
 #[derive(Clone, Copy)]
 pub(super) struct Element {
     kind: Kind,
-    /// In bytes.
+    /// The bytes of one part.
     pub size: usize,
+    /// 2 for a complex number.
+    pub parts: usize,
     /// Whether the byte order is the reverse of the processor's.
     swapped: bool,
 }
@@ -33,21 +35,31 @@ impl Element {
             [b'i', size @ (b'1' | b'2' | b'4' | b'8')] => (Kind::Signed, size),
             [b'u', size @ (b'1' | b'2' | b'4' | b'8')] => (Kind::Unsigned, size),
             [b'b', size @ b'1'] => (Kind::Boolean, size),
-            [b'c', ..] => return Err(ReadErrorKind::Complex),
-            b"f12" | b"f16" => return refuse("long doubles"),
+            b"c8" => (Kind::Float, &b'4'),
+            b"c16" => (Kind::Float, &b'8'),
+            b"f12" | b"f16" | b"c24" | b"c32" => return refuse("long doubles"),
             [b'O', ..] => return refuse("Python objects"),
             [b'S' | b'U', ..] => return refuse("strings"),
             [b'M' | b'm', ..] => return refuse("dates or durations"),
             _ => return refuse("an unknown type"),
         };
-        Ok(Self { kind, size: usize::from(size - b'0'), swapped })
+        Ok(Self {
+            kind,
+            size: usize::from(size - b'0'),
+            parts: 1 + usize::from(code.starts_with('c')),
+            swapped,
+        })
+    }
+
+    pub fn bytes(self) -> usize {
+        self.size * self.parts
     }
 
     pub fn is_native_f64(self) -> bool {
         self.kind == Kind::Float && self.size == 8 && !self.swapped
     }
 
-    /// Converts as many elements of `bytes` as `values` holds.
+    /// Converts as many parts of `bytes` as `values` holds.
     pub fn convert(self, bytes: &[u8], values: &mut [f64]) {
         match (self.kind, self.size) {
             (Kind::Float, 2) => self.map(bytes, values, |bytes| f16::from_ne_bytes(bytes).into()),

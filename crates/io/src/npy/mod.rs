@@ -34,11 +34,11 @@ pub(crate) fn read(mut source: Source<'_>, wanted: Wanted) -> Result<Draft, Faul
         }
         _ => return Err(ReadErrorKind::TooManyDimensions(shape.len()).into()),
     };
-    let declared = rows.saturating_mul(columns).saturating_mul(element.size as u128);
+    let declared = rows.saturating_mul(columns).saturating_mul(element.bytes() as u128);
     if let Some(size) = source.size() {
         check_length(declared, size.saturating_sub(end).into())?;
     }
-    let mut matrix = Draft::zeros(rows, columns, order, wanted)?;
+    let mut matrix = Draft::zeros(rows, columns, element.parts, order, wanted)?;
     matrix.axes = Some(shape.iter().map(|&len| len as usize).collect());
     if wanted == Wanted::Shape {
         return Ok(matrix);
@@ -63,26 +63,34 @@ pub(crate) fn read_part(
         return Ok(None);
     };
     drop(source);
-    check_length(shape.0 as u128 * shape.1 as u128 * element.size as u128, size.saturating_sub(end).into())?;
+    check_length(
+        shape.0 as u128 * shape.1 as u128 * element.bytes() as u128,
+        size.saturating_sub(end).into(),
+    )?;
     let (lines, runs, len) = match order {
         Order::RowMajor => (&part.rows, &part.columns, shape.1),
         Order::ColumnMajor => (&part.columns, &part.rows, shape.0),
     };
     let (rows, columns) = part.shape();
-    let (mut values, mut bytes) = (memory::zeros(rows, columns)?, Vec::new());
+    let (mut values, mut bytes) = (memory::zeros(rows * element.parts, columns)?, Vec::new());
     let mut rest = &mut values[..];
     for (line, run) in
         lines.iter().cloned().flatten().flat_map(|line| runs.iter().map(move |run| (line, run)))
     {
-        let (start, own) =
-            (line * len + run.start, rest.split_off_mut(..run.len()).expect("it has the part's shape"));
-        bytes.resize(run.len() * element.size, 0);
-        file.seek(SeekFrom::Start(end + (start * element.size) as u64))?;
+        let (start, own) = (
+            line * len + run.start,
+            rest.split_off_mut(..run.len() * element.parts).expect("it has the part's shape"),
+        );
+        bytes.resize(run.len() * element.bytes(), 0);
+        file.seek(SeekFrom::Start(end + (start * element.bytes()) as u64))?;
         file.read_exact(&mut bytes)?;
         element.convert(&bytes, own);
-        check_finite(own, |offset| order.entry(start + offset, shape.0, shape.1))?;
+        check_finite(own, |offset| order.entry(start + offset / element.parts, shape.0, shape.1))?;
     }
-    Ok(Some(Matrix::new(values, rows, columns, order).expect("allocated in this shape")))
+    Ok(Some(
+        Matrix::from_parts(values, element.parts == 2, (rows, columns), order)
+            .expect("allocated in this shape"),
+    ))
 }
 
 fn read_values(
@@ -104,7 +112,9 @@ fn read_values(
         if found < bytes {
             check_length(declared, (start * element.size + found) as u128)?;
         }
-        check_finite(values, |offset| matrix.order.entry(start + offset, matrix.rows, matrix.columns))?;
+        check_finite(values, |offset| {
+            matrix.order.entry((start + offset) / element.parts, matrix.rows, matrix.columns)
+        })?;
     }
     Ok(())
 }
@@ -133,7 +143,8 @@ pub(crate) fn write(out: &mut impl Write, matrix: &Matrix<'_>, shape: &[usize]) 
     let fortran = if matrix.order() == Order::ColumnMajor && matrix.columns() > 1 { "True" } else { "False" };
     let lens: Vec<_> = shape.iter().map(usize::to_string).collect();
     let shape = format!("({}{})", lens.join(", "), if lens.len() == 1 { "," } else { "" });
-    let header = format!("{{'descr': '<f8', 'fortran_order': {fortran}, 'shape': {shape}, }}");
+    let element = if matrix.is_complex() { "<c16" } else { "<f8" };
+    let header = format!("{{'descr': '{element}', 'fortran_order': {fortran}, 'shape': {shape}, }}");
     let opening = MAGIC.len() + 4;
     let length = (opening + header.len() + 1).next_multiple_of(ALIGNMENT) - opening;
 

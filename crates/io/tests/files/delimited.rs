@@ -131,17 +131,22 @@ fn faults_name_their_line_and_token() {
 }
 
 #[test]
-fn complex_values_are_recognised() {
-    for row in [
-        "1+2j,3",
-        " (1+2j)  (3+0j)",
-        "1-2i;3",
-        "1.0 + 2.0im\t3.0 + 0.0im",
-        "(1.0,2.0) (3.0,0.0)",
-        "1 + 2i  3 + 0i",
+fn complex_values_are_read_as_each_program_writes_them() {
+    for text in [
+        "3,1.5-2j\n1j,0\n",
+        " (3.0e+00+0.0e+00j)  (1.5e+00-2.0e+00j)\n (0.0e+00+1.0e+00j)  (0+0j)\n",
+        ",0,1\n0,(3+0j),(1.5-2j)\n1,1j,0j\n",
+        "\"V1\";\"V2\"\n3+0i;1,5-2i\n0+i;0+0i\n",
+        "3.0 + 0.0im\t1.5 - 2.0im\n0.0 + 1.0im\t0.0 + 0.0im\n",
+        "   3.0 + 0.0i   1.5 - 2.0i\n   0.0 + 1.0i   0.0 + 0.0i\n",
+        "A\n (3.0,0.0)  ( 1.5D0, -2.0)\n (0,1)  (0,0)\n",
     ] {
-        assert_refused(format!("{row}\n{row}\n"), "line 1: the values are complex");
+        let matrix = read("a", text).unwrap_or_else(|error| panic!("{text}: {error}")).matrix;
+        assert!(matrix.is_complex() && matrix.rows() == 2, "{text}");
+        assert_eq!(matrix.values(), [3.0, 0.0, 1.5, -2.0, 0.0, 1.0, 0.0, 0.0], "{text}");
     }
+    assert_refused("1+2j,1+nanj\n", "not a finite number");
+    assert_refused("7\n(1,5)\n", "line 2");
 }
 
 #[test]

@@ -41,6 +41,22 @@ fn a_symmetric_file_may_hold_either_triangle_or_both() {
 }
 
 #[test]
+fn each_symmetry_mirrors_a_complex_entry_in_its_own_way() {
+    for (symmetry, re, im) in
+        [("symmetric", 3.0, 4.0), ("hermitian", 3.0, -4.0), ("skew-symmetric", -3.0, -4.0)]
+    {
+        let array = if re < 0.0 { "3 4" } else { "0 0\n3 4\n0 0" };
+        for rest in [
+            format!("array complex {symmetry}\n2 2\n{array}"),
+            format!("coordinate complex {symmetry}\n2 2 2\n2 1 1 1\n2 1 2 3"),
+        ] {
+            let matrix = read("a", file(&format!("matrix {rest}"))).unwrap().matrix;
+            assert_eq!(matrix.values(), [0.0, 0.0, 3.0, 4.0, re, im, 0.0, 0.0], "{rest}");
+        }
+    }
+}
+
+#[test]
 fn faults_name_their_line_and_token() {
     for (rest, message) in [
         ("coordinate real symmetric\n2 2 3\n2 1 4\n1 2 0\n1 1 1\n", "line 4: the file is declared symmetric"),
@@ -53,7 +69,9 @@ fn faults_name_their_line_and_token() {
         ("coordinate real general\n2 2 1\n1 1 1 2\n", "line 3: expected the end of the line"),
         ("coordinate real general\n2 2 2\n1 1 1e308\n1 1 1e308\n", "line 4: adding \"1e308\""),
         ("coordinate real general\n2 2 1\n1 1 1\n2 2 1\n", "line 4: the file holds more than the 1"),
-        ("coordinate complex general\n1 1 1\n1 1 1 2\n", "complex systems are not supported yet"),
+        ("coordinate complex general\n1 1 1\n1 1 1\n", "line 3: expected an imaginary part"),
+        ("array complex hermitian\n1 1\n1 2\n", "line 3: expected no imaginary part on the diagonal"),
+        ("coordinate complex hermitian\n2 2 2\n2 1 4 1\n1 2 4 1\n", "is 4.0+1.0j and entry (1, 2)"),
         ("array real symmetric\n2 2\n1\n2\n", "declares 3 entries and holds 2"),
         ("array real general\n2 2\n1 2\n3 4\n", "line 3: expected the end of the line"),
         ("array real general\n1 1\nnan\n", "line 3: \"nan\" is not a finite number"),

@@ -30,6 +30,19 @@ fn every_type_in_either_byte_order() {
 }
 
 #[test]
+fn each_part_of_a_complex_value_has_the_byte_order() {
+    let single = [1.5f32.to_be_bytes(), (-2f32).to_be_bytes()].concat();
+    for (description, values) in [("'>c8'", single), ("'<c16'", doubles(&[1.5, -2.0]))] {
+        let matrix = read("a", npy(description, "False", "(1,)", &values)).unwrap().matrix;
+        assert!(matrix.is_complex() && matrix.values() == [1.5, -2.0]);
+    }
+    assert_refused(
+        npy("'<c16'", "False", "(1, 2)", &doubles(&[0.0, 0.0, 0.0, f64::NAN])),
+        "row 1, column 2 is NaN",
+    );
+}
+
+#[test]
 fn the_order_of_the_file_is_kept() {
     let values = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0];
     for (fortran, order) in [("False", Order::RowMajor), ("True", Order::ColumnMajor)] {
@@ -78,7 +91,7 @@ fn the_length_is_checked_whether_or_not_the_size_is_known() {
 #[test]
 fn other_arrays_and_broken_headers_are_refused() {
     for (description, shape, message) in [
-        ("'<c16'", "(1,)", "complex systems are not supported yet"),
+        ("'<c32'", "(1,)", "long doubles"),
         ("'|O'", "(1,)", "Python objects"),
         ("'<U3'", "(1,)", "strings"),
         ("[('a', '<f8')]", "(1,)", "structured"),

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use super::{Packing, thin};
+use super::{Packing, complex, thin};
 use crate::{Cpu, Machine, MatMut, MatRef, Order, Scalar, vector};
 
 /// The depth of one sweep. It fixes the order of summation, so it does not follow the cache's size.
@@ -20,6 +20,10 @@ pub fn subtract_product<T: Scalar>(machine: &Machine, a: MatRef<'_, T>, b: MatRe
     }
     let cpu = machine.cpu;
     let is_thin = thin::suits(a, b);
+    if T::PARTS == 2 && is_thin {
+        return complex::subtract_thin(machine, a, b, c);
+    }
+    let is_thin = T::PARTS == 1 && is_thin;
     if is_thin && a.order() == Order::ColumnMajor && a.rows() <= thin::DEPTH && a.columns() > thin::DEPTH {
         return subtract_flat(machine, a, b, c);
     }
@@ -27,7 +31,7 @@ pub fn subtract_product<T: Scalar>(machine: &Machine, a: MatRef<'_, T>, b: MatRe
         true => thin::subtract(cpu, a, b, c),
         false => subtract_by_tiles(cpu, b.transposed(), a.transposed(), c.transposed()),
     };
-    let work = c.rows().saturating_mul(a.columns()).saturating_mul(c.columns().max(8));
+    let work = c.rows().saturating_mul(a.columns()).saturating_mul(c.columns().max(8) * T::PARTS.pow(2));
     let tasks = if machine.team.size() == 1 { 1 } else { (work / TASK_WORK).min(machine.team.size()) };
     if tasks <= 1 {
         serial(a, b, c);
@@ -62,6 +66,7 @@ fn subtract_by_tiles<T: Scalar>(cpu: Cpu, a: MatRef<'_, T>, b: MatRef<'_, T>, c:
         static PACKING: RefCell<Packing> = RefCell::default();
     }
     PACKING.with_borrow_mut(|packing| {
-        c.row_chunks(ROWS).for_each(|(rows, c)| packing.subtract(cpu, DEPTH, a.part(rows, ..), b, c));
+        c.row_chunks(ROWS)
+            .for_each(|(rows, c)| packing.subtract(cpu, DEPTH / T::PARTS, a.part(rows, ..), b, c));
     });
 }

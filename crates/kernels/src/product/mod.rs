@@ -2,6 +2,7 @@
 
 #[cfg(target_arch = "aarch64")]
 mod arm;
+mod complex;
 mod general;
 mod pack;
 mod packed;

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use super::complex;
 use super::pack::{BAND, pack};
 use super::tile::{Family, Kernel};
 use crate::{Cpu, MatMut, MatRef, Precision, Scalar};
@@ -15,6 +16,7 @@ use crate::{Cpu, MatMut, MatRef, Precision, Scalar};
 pub struct PackedProduct<T> {
     cpu: Cpu,
     family: Family,
+    /// In real values.
     depth: usize,
     storage: PhantomData<T>,
 }
@@ -26,7 +28,12 @@ impl<T: Scalar> PackedProduct<T> {
     /// A product in `precision`, whose storage format must be `T`, of operands that share `depth` entries.
     pub fn new(cpu: Cpu, precision: Precision, depth: usize) -> Self {
         assert!(precision.storage() == T::PRECISION && depth > 0);
-        Self { cpu, family: Family::new(cpu, precision), depth, storage: PhantomData }
+        Self { cpu, family: Family::new(cpu, precision), depth: depth * T::PARTS, storage: PhantomData }
+    }
+
+    /// A packed A can also be used from any multiple of this many rows on.
+    pub fn rows_in_a_strip(&self) -> usize {
+        self.family.rows
     }
 
     /// Bytes in a packed A of `rows`.
@@ -36,29 +43,57 @@ impl<T: Scalar> PackedProduct<T> {
 
     /// Bytes in a packed B of `columns`.
     pub fn b_bytes(&self, columns: usize) -> usize {
-        columns.div_ceil(self.family.columns) * self.family.strip_bytes(self.family.columns, self.depth)
+        (columns * T::PARTS).div_ceil(self.family.columns)
+            * self.family.strip_bytes(self.family.columns, self.depth)
     }
 
     /// Packs A. In a 16-bit format it must be column-major, and each row gets its own scale.
     pub fn pack_a(&self, a: MatRef<'_, T>, packed: &mut [u8]) {
-        assert_eq!(a.columns(), self.depth);
-        pack(self.cpu, self.family, self.family.rows, a.transposed(), packed);
+        assert_eq!((a.columns() * T::PARTS, packed.len()), (self.depth, self.a_bytes(a.rows())));
+        let pack = |a: MatRef<'_, T::Real>, packed: &mut [u8]| {
+            pack(self.cpu, self.family, self.family.rows, a.transposed(), packed)
+        };
+        if T::PARTS == 1 {
+            return pack(a.in_parts(), packed);
+        }
+        for (top, packed) in
+            (0..).step_by(complex::LANES).zip(packed.chunks_mut(self.a_bytes(complex::LANES)))
+        {
+            let a = a.part(top..a.rows().min(top + complex::LANES), ..);
+            complex::with_real_a(self.cpu, a, |a| pack(a, packed));
+        }
     }
 
     /// Packs B. In a 16-bit format it must be row-major, and each column gets its own scale.
     pub fn pack_b(&self, b: MatRef<'_, T>, packed: &mut [u8]) {
-        assert_eq!(b.rows(), self.depth);
-        pack(self.cpu, self.family, self.family.columns, b, packed);
+        assert_eq!((b.rows() * T::PARTS, packed.len()), (self.depth, self.b_bytes(b.columns())));
+        let pack = |b: MatRef<'_, T::Real>, packed: &mut [u8]| {
+            pack(self.cpu, self.family, self.family.columns, b, packed)
+        };
+        if T::PARTS == 1 {
+            return pack(b.in_parts(), packed);
+        }
+        for (left, packed) in
+            (0..).step_by(complex::LANES).zip(packed.chunks_mut(self.b_bytes(complex::LANES)))
+        {
+            let b = b.part(.., left..b.columns().min(left + complex::LANES));
+            complex::with_real_b(self.cpu, b, |b| pack(b, packed));
+        }
     }
 
     /// How many columns of B stay in the second-level cache while all of A passes by.
     pub(super) fn cached_columns(&self) -> usize {
-        (self.cpu.l2_bytes() / 2 / self.b_bytes(1)).max(1) * self.family.columns
+        (self.cpu.l2_bytes() / 2 / self.b_bytes(1)).max(1) * self.family.columns / T::PARTS
     }
 
     /// Subtracts the product of the packed `a` and `b` from the row-major `c`.
     pub fn subtract(&self, a: &[u8], b: &[u8], c: MatMut<'_, T>) {
         assert_eq!((a.len(), b.len()), (self.a_bytes(c.rows()), self.b_bytes(c.columns())));
+        let Self { cpu, family, depth, .. } = *self;
+        PackedProduct { cpu, family, depth, storage: PhantomData }.subtract_real(a, b, c.in_parts());
+    }
+
+    fn subtract_real(&self, a: &[u8], b: &[u8], c: MatMut<'_, T>) {
         let passes = c.columns().div_ceil(self.cached_columns()).max(1);
         let width = c.columns().div_ceil(passes).max(1).next_multiple_of(self.family.columns);
         for (columns, c) in c.column_chunks(width) {

@@ -189,7 +189,8 @@ impl Kernel {
         type Entry = unsafe extern "C" fn(*const u8, *const u8, *mut u8, usize, usize);
 
         let Tile { family, rows, columns } = self.tile;
-        assert!(family.multiply.precision().storage() == T::PRECISION && c.order() == Order::RowMajor);
+        assert!(family.multiply.precision().storage() == T::PRECISION && T::PARTS == 1);
+        assert!(c.order() == Order::RowMajor);
         assert!((c.rows(), c.columns()) == (rows, columns) && (a.len(), b.len()) == self.strip_bytes);
         let Some(code) = self.code else {
             return portable::subtract(family, self.steps, a, b, c);

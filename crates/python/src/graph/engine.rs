@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use halfstep::Matrix;
 use halfstep::graph::{self, Binding, Cpu, Direction, Model, Signature};
-use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1};
+use numpy::{PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
 
-use crate::arrays::to_matrix;
+use crate::arrays::Matrices;
 use crate::errors::{bad_input, from_graph, named};
 use crate::interrupt::interruptible;
 use crate::solver::as_json;
@@ -114,10 +114,10 @@ impl Engine {
         self.engine.lend_bytes(name, named("dtype", dtype)?, bytes).map_err(from_graph)
     }
 
-    fn lend_matrix(&mut self, name: &str, array: PyReadonlyArray2<'_, f64>) -> PyResult<()> {
+    fn lend_matrix(&mut self, name: &str, array: Matrices<'_>) -> PyResult<()> {
         // SAFETY: as in `lend`.
-        let matrix = unsafe { std::mem::transmute::<Matrix<'_>, Matrix<'static>>(to_matrix(&array)?) };
-        self.keep(matrix.values(), array.as_any());
+        let matrix = unsafe { std::mem::transmute::<Matrix<'_>, Matrix<'static>>(array.matrix()?) };
+        self.keep(matrix.values(), array.array());
         self.engine.lend_matrix(name, matrix).map_err(from_graph)
     }
 
