@@ -26,10 +26,9 @@ KERNELS = {
     "avx512-F32-6x64": INTEL,
     "avx512-WidenedF16-6x64": INTEL,
     "avx512-WidenedBf16-6x64": INTEL[:2],
-    "avx512-PairedI16-6x64": INTEL[:1],
+    "avx512-PairedI16-6x64": INTEL[::2],
     "avx512-DotI16-6x64": INTEL[1:],
     "avx512-DotBf16-6x64": INTEL[2:],
-    "avx2-DotI16-6x16": ["alderlake"],
 }
 ARITHMETIC = re.compile(r"(fmla|smlal|bfmmla|fcvtl|shll|vfmadd|vp(dp|madd|addd|movzx|slld)|vdpbf|vcvtph)")
 
@@ -51,16 +50,13 @@ def inner_loop(dump: Path) -> list[str]:
     return lines[first + 1 : second]
 
 
-def cycles(lines: list[str], core: str) -> tuple[float, float]:
-    """Simulated for one round, and the least that the ports allow."""
+def cycles(lines: list[str], core: str) -> float:
+    """Simulated for one round."""
     is_arm = core in ARM
     text = ("" if is_arm else ".intel_syntax noprefix\n") + "\n".join(lines)
     triple = "aarch64" if is_arm else "x86_64"
     report = llvm("llvm-mca", text, f"--mtriple={triple}", f"--mcpu={core}", f"--iterations={ROUNDS}")
-    total, least = (
-        float(report.split(name)[1].split()[0]) for name in ("Total Cycles:", "Block RThroughput:")
-    )
-    return total / ROUNDS, least
+    return float(report.split("Total Cycles:")[1].split()[0]) / ROUNDS
 
 
 def main() -> None:
@@ -72,7 +68,7 @@ def main() -> None:
         loop = inner_loop(dump)
         spills = sum(bool(re.search(r"\b(sp|rsp)\b", line)) for line in loop)
         arithmetic = [line for line in loop if ARITHMETIC.match(line)]
-        shares = (f"{core} {cycles(arithmetic, core)[1] / cycles(loop, core)[0]:.0%}" for core in cores)
+        shares = (f"{core} {cycles(arithmetic, core) / cycles(loop, core):.0%}" for core in cores)
         print(f"| {name} | {spills} spills | {', '.join(shares)} |")
 
 
