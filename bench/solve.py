@@ -1,6 +1,6 @@
 """halfstep.solve against LAPACK in SciPy's OpenBLAS, on the same cores in interleaved rounds.
 
-Usage: pip install . scipy && python bench/solve.py [--n 8192] [--rounds 5]
+Usage: pip install . scipy && python bench/solve.py [--n 8192] [--rounds 5] [--only NAME...]
 """
 
 import argparse
@@ -13,10 +13,11 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
 from scipy.linalg import cython_lapack
+from scipy.spatial.distance import cdist
 
 import halfstep
 
-Array = NDArray[np.float64]
+Array = NDArray[np.float64 | np.complex128]
 Timer = Callable[[Array, Array], float]
 rng = np.random.default_rng(0)
 
@@ -36,6 +37,11 @@ def ill_conditioned(n: int, kappa: float) -> Array:
     return np.asfortranarray(left * np.geomspace(1, 1 / kappa, n) @ right)
 
 
+def gaussian_kernel(n: int) -> Array:
+    points = rng.normal(size=(n, 8))
+    return (np.exp(-cdist(points, points, "sqeuclidean") / 8) + np.eye(n)).T
+
+
 def seconds(call: Callable[[], object]) -> float:
     # OpenBLAS's threads spin for a while after a call, and would slow down whatever comes next.
     time.sleep(0.3)
@@ -45,26 +51,44 @@ def seconds(call: Callable[[], object]) -> float:
 
 
 def fp64(a: Array, b: Array) -> float:
-    """dgetrf and dgetrs, since OpenBLAS's dgesv can stay on one thread. The copy of A is not timed."""
+    """getrf and getrs, since OpenBLAS's gesv can stay on one thread. The copy of A is not timed."""
     factor = partial(scipy.linalg.lu_factor, a.copy("F"), overwrite_a=True, check_finite=False)
     return seconds(lambda: scipy.linalg.lu_solve(factor(), b, check_finite=False))
 
 
-def dsgesv(a: Array, b: Array) -> float:
-    """SciPy offers this routine to Cython alone, so its address comes out of a capsule."""
-    capsule = ctypes.py_object(cython_lapack.__pyx_capi__["dsgesv"])
+def dposv(a: Array, b: Array) -> float:
+    return seconds(partial(scipy.linalg.lapack.dposv, a.copy("F"), b, lower=True, overwrite_a=True))
+
+
+def mixed(name: str, a: Array, b: Array) -> float:
+    """SciPy offers these drivers to Cython alone, so the address comes out of a capsule."""
+    capsule = ctypes.py_object(cython_lapack.__pyx_capi__[name])
     api = ctypes.pythonapi
     api.PyCapsule_GetName.restype, api.PyCapsule_GetPointer.restype = ctypes.c_char_p, ctypes.c_void_p
     routine = ctypes.CFUNCTYPE(None)(api.PyCapsule_GetPointer(capsule, api.PyCapsule_GetName(capsule)))
-    size = len(a)
+    size, lower = len(a), np.array(b"L")
     n, one, steps, info = (np.array(value, np.int32) for value in (size, 1, 0, 0))
-    pivots, x, work = np.empty(size, np.int32), np.empty(size), np.empty(size)
-    narrow = np.empty(size * (size + 1), np.float32)
-    arrays = [n, one, a.copy("F"), n, pivots, b, n, x, n, work, narrow, steps, info]
+    pivots, x, copy = np.empty(size, np.int32), np.empty_like(b), a.copy("F")
+    work = [np.empty_like(b), np.empty(size * (size + 1) * a.itemsize // 8, np.float32)]
+    work += [np.empty(size)] * np.iscomplexobj(a)
+    system = [lower, n, one, copy, n] if "posv" in name else [n, one, copy, n, pivots]
+    arrays = [*system, b, n, x, n, *work, steps, info]
     taken = seconds(lambda: routine(*(ctypes.c_void_p(array.ctypes.data) for array in arrays)))
     if info != 0 or not np.allclose(a @ x, b):
-        raise RuntimeError(f"dsgesv failed with INFO = {info}")
+        raise RuntimeError(f"{name} failed with INFO = {info}")
     return taken
+
+
+def dsgesv(a: Array, b: Array) -> float:
+    return mixed("dsgesv", a, b)
+
+
+def zcgesv(a: Array, b: Array) -> float:
+    return mixed("zcgesv", a, b)
+
+
+def dsposv(a: Array, b: Array) -> float:
+    return mixed("dsposv", a, b)
 
 
 def race(name: str, a: Array, b: Array, peers: list[Timer], rounds: int, precision: str = "auto") -> None:
@@ -93,18 +117,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--n", type=int, default=8192, help="the order of the largest cases")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="the cases to run")
     options = parser.parse_args()
-    n, rounds, medium = options.n, options.rounds, options.n * 3 // 8
-
-    def case(name: str, a: Array, peers: list[Timer], precision: str = "auto") -> None:
-        race(name, a, a @ rng.normal(size=len(a)), peers, rounds, precision)
-
-    case("well-conditioned", well_conditioned(n), [fp64, dsgesv])
-    case("uniform", uniform(n), [fp64, dsgesv])
-    case("forced f64", uniform(n // 2), [fp64], "f64")
-    case("condition 1e12", ill_conditioned(medium, 1e12), [fp64])
-    case("small", uniform(500), [fp64])
-    race("b = identity", well_conditioned(medium), np.eye(medium), [fp64], rounds)
+    n, medium, of_complex = options.n, options.n * 3 // 8, options.n * 5 // 8
+    cases: dict[str, tuple[Callable[[], Array], list[Timer]]] = {
+        "well-conditioned": (lambda: well_conditioned(n), [fp64, dsgesv]),
+        "uniform": (lambda: uniform(n), [fp64, dsgesv]),
+        "kernel": (lambda: gaussian_kernel(n * 5 // 4), [dposv, dsposv]),
+        "complex": (lambda: well_conditioned(of_complex) + 0.5j * uniform(of_complex), [fp64, zcgesv]),
+        "f64": (lambda: uniform(n // 2), [fp64]),
+        "ill-conditioned": (lambda: ill_conditioned(medium, 1e12), [fp64]),
+        "small": (lambda: uniform(500), [fp64]),
+        "identity": (lambda: well_conditioned(medium), [fp64]),
+    }
+    for name in options.only or cases:
+        a, peers = cases[name][0](), cases[name][1]
+        b = np.eye(len(a)) if name == "identity" else a @ rng.normal(size=len(a))
+        race(name, a, b, peers, options.rounds, "f64" if name == "f64" else "auto")
 
 
 if __name__ == "__main__":

@@ -54,12 +54,12 @@ def solve(
 ) -> Array | tuple[Array, Any]:
     """Solve a @ x = b to float64 accuracy, with the shapes of numpy.linalg.solve.
 
-    a is (..., n, n), and b is (n,) or (..., n, k). x is float64, or complex128 if a or b is complex. A matrix of
-    either type in C or Fortran order is read in place; anything else is converted first.
+    a is (..., n, n), and b is (n,) or (..., n, k). x is float64, or complex128 if a or b is complex. A matrix
+    of either type in C or Fortran order is read in place; anything else is converted first.
 
     Args:
         precision: that of the first factors. "auto" picks the fastest that is likely to succeed.
-        assume: "auto" tries Cholesky where it may exist, "general" never does, and "positive-definite" insists.
+        assume: "auto" tries Cholesky where it may exist, "general" never, and "positive-definite" insists.
         fallback: whether factors that fail are followed by wider ones.
         threads: one for each core by default. The result does not depend on it.
         force: return the best x, with a warning, even if a is singular or x fails the checks.

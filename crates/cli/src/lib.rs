@@ -21,7 +21,7 @@ mod train;
 
 use std::ffi::OsString;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::arguments::{Arguments, Command, Problem};
 use crate::failure::Failure;
@@ -43,7 +43,10 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
 }
 
 fn execute(Arguments { command, mut common }: Arguments, job: Job) -> Result<(), Failure> {
-    let needs_one_rank = matches!(command, Command::Predict(_) | Command::Inspect(_) | Command::Devices);
+    let needs_one_rank = matches!(
+        command,
+        Command::Predict(_) | Command::Inspect(_) | Command::Devices | Command::Completions { .. }
+    );
     if needs_one_rank && !job.ranks.is_first() {
         return Ok(());
     }
@@ -61,5 +64,10 @@ fn execute(Arguments { command, mut common }: Arguments, job: Job) -> Result<(),
         Command::Run(arguments) => run::run(arguments, &common),
         Command::Inspect(arguments) => inspect::run(arguments, &common),
         Command::Devices => devices::run(&common),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Arguments::command(), "halfstep", &mut script);
+            summary::print_text(&String::from_utf8_lossy(&script))
+        }
     })
 }

@@ -4,7 +4,7 @@ use std::fs::{self, File, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use tempfile::TempPath;
 
 /// As many as Linux follows.
 const MOST_LINKS: usize = 40;
@@ -13,7 +13,7 @@ const MOST_LINKS: usize = 40;
 pub(crate) fn check(path: &Path) -> io::Result<()> {
     match existing(path)? {
         Some(metadata) if !metadata.is_file() => Ok(()),
-        _ => create_beside(&follow_links(path)?)?.close(),
+        _ => create_beside(&follow_links(path)?)?.1.close(),
     }
 }
 
@@ -25,13 +25,17 @@ pub(crate) fn write(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>)
         return fill(&mut File::options().write(true).open(path)?);
     }
     let target = follow_links(path)?;
-    let mut new = create_beside(&target)?;
+    let (mut new, name) = match unnamed::create(folder_of(&target)) {
+        Some(file) => (file, None),
+        None => create_beside(&target).map(|(file, name)| (file, Some(name)))?,
+    };
     if let Some(old) = old {
-        new.as_file().set_permissions(old.permissions())?;
+        new.set_permissions(old.permissions())?;
     }
-    fill(new.as_file_mut())?;
-    new.as_file().sync_all()?;
-    new.persist(&target)?;
+    fill(&mut new)?;
+    new.sync_all()?;
+    let link = || name_beside(&target, |path| unnamed::link(&new, path)).map(|((), name)| name);
+    name.map_or_else(link, Ok)?.persist(&target)?;
     // This makes the rename durable. Not every system can sync a folder, and the file is whole either way.
     let _ = File::open(folder_of(&target)).and_then(|folder| folder.sync_all());
     Ok(())
@@ -66,12 +70,15 @@ fn follow_links(path: &Path) -> io::Result<PathBuf> {
     Err(io::Error::other("too many levels of symbolic links"))
 }
 
-fn create_beside(target: &Path) -> io::Result<NamedTempFile> {
+/// Like any other file, so that the umask sets its mode; tempfile's own files are private.
+fn create_beside(target: &Path) -> io::Result<(File, TempPath)> {
+    name_beside(target, |path| File::create_new(path))
+}
+
+fn name_beside<R>(target: &Path, make: impl FnMut(&Path) -> io::Result<R>) -> io::Result<(R, TempPath)> {
     let folder = folder_of(target);
-    // Created like any other file, so that the umask sets its mode; tempfile's own files are private.
-    let created =
-        tempfile::Builder::new().prefix(".halfstep-").make_in(folder, |path| File::create_new(path));
-    created.map_err(|error| {
+    let created = tempfile::Builder::new().prefix(".halfstep-").make_in(folder, make);
+    created.map(|created| created.into_parts()).map_err(|error| {
         let reason = match error.kind() {
             io::ErrorKind::NotFound => format!("the folder {} does not exist", folder.display()),
             _ => format!("no file can be created in the folder {}: {error}", folder.display()),
@@ -82,6 +89,44 @@ fn create_beside(target: &Path) -> io::Result<NamedTempFile> {
 
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// A file that gets a name only when it is whole leaves nothing behind if the process is killed.
+#[cfg(target_os = "linux")]
+mod unnamed {
+    use std::os::fd::AsRawFd;
+
+    use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, open};
+
+    use super::{File, Path, io};
+
+    /// `None` where the file system has no such files, or they cannot be named later.
+    pub(super) fn create(folder: &Path) -> Option<File> {
+        let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+        let file = File::from(open(folder, flags, Mode::from_raw_mode(0o666)).ok()?);
+        Path::new(&handle(&file)).exists().then_some(file)
+    }
+
+    pub(super) fn link(file: &File, path: &Path) -> io::Result<()> {
+        Ok(linkat(CWD, handle(file), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+    }
+
+    fn handle(file: &File) -> String {
+        format!("/proc/self/fd/{}", file.as_raw_fd())
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod unnamed {
+    use super::{File, Path, io};
+
+    pub(super) fn create(_folder: &Path) -> Option<File> {
+        None
+    }
+
+    pub(super) fn link(_file: &File, _path: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }
 
 #[cfg(test)]

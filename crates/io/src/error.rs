@@ -72,9 +72,14 @@ pub enum ReadErrorKind {
     /// The compressed stream is broken.
     #[error("the gzip data is damaged or cut short ({0})")]
     DamagedGzip(io::Error),
-    /// A line passes the limit, given in bytes.
-    #[error("the line is longer than the limit of {0} bytes")]
-    LineTooLong(usize),
+    /// The file passes one of the readers' limits.
+    #[error("the limit of {limit} {unit} is passed")]
+    OverLimit {
+        /// The most that is read.
+        limit: u128,
+        /// What is counted.
+        unit: &'static str,
+    },
     /// The text does not follow its format.
     #[error("expected {expected}, found {found}")]
     Unexpected {
@@ -209,6 +214,11 @@ pub enum ReadErrorKind {
 impl ReadErrorKind {
     pub(crate) fn at(self, line: u64) -> Fault {
         Fault { kind: Box::new(self), line: Some(line) }
+    }
+
+    /// Fails if `found` is above `limit`.
+    pub(crate) fn within(found: usize, limit: usize, unit: &'static str) -> Result<(), Self> {
+        if found <= limit { Ok(()) } else { Err(Self::OverLimit { limit: limit as u128, unit }) }
     }
 
     pub(crate) fn unexpected(expected: &'static str, found: &str) -> Self {

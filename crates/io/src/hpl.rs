@@ -4,9 +4,10 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Fault, ReadError, ReadErrorKind};
+use crate::limits::RECORD_LINE;
 use crate::lines::Lines;
 use crate::number::Numbers;
-use crate::source::Source;
+use crate::source::{Content, Source};
 
 /// The most values in a list. HPL's own limit is 20.
 const MOST_VALUES: usize = 64;
@@ -43,7 +44,7 @@ pub fn read(path: &Path) -> Result<Input, ReadError> {
 /// The first lines that are not blank, with their numbers.
 fn filled_lines(path: &Path) -> Result<Vec<(u64, String)>, Fault> {
     let (mut watch, mut filled) = (|_, _| ControlFlow::Continue(()), Vec::new());
-    let mut lines = Lines::new(Source::open(path, &mut watch)?)?;
+    let mut lines = Lines::new(Source::open(path, &mut watch, Content::Records)?, RECORD_LINE)?;
     while filled.len() < MOST_LINES && lines.advance()? {
         if !lines.text().trim().is_empty() {
             filled.push((lines.number(), lines.text().to_owned()));

@@ -24,6 +24,7 @@ mod delimited;
 mod draft;
 mod error;
 pub mod hpl;
+mod limits;
 mod lines;
 mod matrix_market;
 mod npy;

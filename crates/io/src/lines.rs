@@ -7,10 +7,9 @@ use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::error::{Fault, ReadErrorKind};
+use crate::limits::FILLER;
 use crate::source::Source;
 
-/// Room for over two million values at full precision, and a bound on what a file with no line ends can take.
-const LONGEST_LINE: usize = 64 << 20;
 const BUFFER: usize = 64 << 10;
 const BYTE_ORDER_MARK: char = '\u{feff}';
 const DOS_END_OF_FILE: char = '\u{1a}';
@@ -22,10 +21,14 @@ pub(crate) struct Lines<'a> {
     number: u64,
     after_carriage_return: bool,
     held: bool,
+    /// The most bytes in a line.
+    longest: usize,
+    /// The bytes of blank lines and comments that may still come.
+    filler_left: u64,
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(source: Source<'a>) -> Result<Self, Fault> {
+    pub fn new(source: Source<'a>, longest: usize) -> Result<Self, Fault> {
         let bytes: Box<dyn Read> = match utf16(source.head()) {
             None if source.head().contains(&0) => {
                 return Err(ReadErrorKind::OtherFormat("a binary file of unknown format").into());
@@ -34,7 +37,15 @@ impl<'a> Lines<'a> {
             encoding => Box::new(DecodeReaderBytesBuilder::new().encoding(encoding).build(source)),
         };
         let bytes = BufReader::with_capacity(BUFFER, bytes);
-        Ok(Self { bytes, text: String::new(), number: 0, after_carriage_return: false, held: false })
+        Ok(Self {
+            bytes,
+            text: String::new(),
+            number: 0,
+            after_carriage_return: false,
+            held: false,
+            longest,
+            filler_left: FILLER,
+        })
     }
 
     /// Moves to the next line, and returns whether there is one.
@@ -51,6 +62,13 @@ impl<'a> Lines<'a> {
         self.text = String::from_utf8(line).unwrap_or_else(|error| {
             WINDOWS_1252.decode_without_bom_handling(error.as_bytes()).0.into_owned()
         });
+        let bytes = self.text.len() as u64 + 1;
+        let has_content = self.text.contains(char::is_alphanumeric) && !is_comment(self.text());
+        let left =
+            if has_content { Some(self.filler_left + bytes) } else { self.filler_left.checked_sub(bytes) };
+        let unit = "bytes of blank lines and comments";
+        self.filler_left =
+            left.ok_or_else(|| ReadErrorKind::OverLimit { limit: FILLER.into(), unit }.at(self.number))?;
         Ok(true)
     }
 
@@ -80,9 +98,8 @@ impl<'a> Lines<'a> {
             }
             let end = memchr::memchr2(b'\n', b'\r', buffered);
             let taken = end.unwrap_or(buffered.len());
-            if line.len() + taken > LONGEST_LINE {
-                return Err(ReadErrorKind::LineTooLong(LONGEST_LINE).at(self.number + 1));
-            }
+            ReadErrorKind::within(line.len() + taken, self.longest, "bytes in a line")
+                .map_err(|kind| kind.at(self.number + 1))?;
             line.extend_from_slice(&buffered[..taken]);
             if let Some(end) = end {
                 self.after_carriage_return = buffered[end] == b'\r';
@@ -138,7 +155,7 @@ mod tests {
     use super::*;
 
     fn lines_of(bytes: impl Read) -> Result<Vec<String>, Fault> {
-        let mut lines = Lines::new(Source::new(bytes, None)?)?;
+        let mut lines = Lines::new(Source::new(bytes, None)?, 1 << 20)?;
         let mut all = Vec::new();
         while lines.advance()? {
             all.push(lines.text().to_owned());
@@ -162,6 +179,6 @@ mod tests {
     #[test]
     fn an_endless_line_is_refused() {
         let error = lines_of(io::repeat(b'1')).unwrap_err().in_file("a".as_ref());
-        assert!(matches!(error.kind(), ReadErrorKind::LineTooLong(LONGEST_LINE)));
+        assert!(error.to_string().contains("line 1: the limit of 1048576 bytes in a line"), "{error}");
     }
 }

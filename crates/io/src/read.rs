@@ -9,8 +9,8 @@ use crate::draft::{Draft, Wanted};
 use crate::error::{Fault, ReadError, ReadErrorKind};
 use crate::lines::{Lines, is_comment};
 use crate::output::format_extension;
-use crate::source::{Source, Watch};
-use crate::{Matrix, delimited, matrix_market, npy};
+use crate::source::{Content, Source, Watch};
+use crate::{Matrix, delimited, limits, matrix_market, npy};
 
 /// Files that people mistake for ones we read, by their first bytes.
 const OTHER_FORMATS: &[(&[u8], &str)] = &[
@@ -116,7 +116,7 @@ fn read(path: &Path, watch: Watch<'_>, wanted: Wanted) -> Result<(MatrixFile, Ve
 }
 
 fn read_by_content(path: &Path, watch: Watch<'_>, wanted: Wanted) -> Result<Draft, Fault> {
-    let source = Source::open(path, watch)?;
+    let source = Source::open(path, watch, Content::Matrix)?;
     let extension = format_extension(path).0;
     if source.head().is_empty() {
         return Err(ReadErrorKind::Empty.into());
@@ -131,7 +131,7 @@ fn read_by_content(path: &Path, watch: Watch<'_>, wanted: Wanted) -> Result<Draf
         return Err(ReadErrorKind::MissingSignature("the magic bytes of a .npy file").into());
     }
 
-    let mut lines = Lines::new(source)?;
+    let mut lines = Lines::new(source, limits::MATRIX_LINE)?;
     while lines.advance()? {
         if matrix_market::is_banner(lines.text()) {
             return matrix_market::read(lines, wanted);

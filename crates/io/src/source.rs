@@ -8,6 +8,7 @@ use std::path::Path;
 use flate2::read::MultiGzDecoder;
 
 use crate::error::ReadErrorKind;
+use crate::limits::{GZIP_GRACE, GZIP_RATIO};
 
 /// Receives the bytes read so far and the file's size, or 0 for a pipe.
 pub(crate) type Watch<'a> = &'a mut dyn FnMut(u64, u64) -> ControlFlow<()>;
@@ -16,21 +17,32 @@ const WATCH_EVERY: usize = 1 << 20;
 const HEAD: u64 = 1024;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
+/// What bounds a file that is gzipped.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Content {
+    /// Memory does. Zeros are common, and compress a thousandfold.
+    Matrix,
+    /// They are streamed, so only their expansion can.
+    Records,
+}
+
 /// A stream whose first bytes can be seen before it is read. It never seeks, so pipes work.
 pub(crate) struct Source<'a> {
     bytes: io::Chain<Cursor<Vec<u8>>, Box<dyn Read + 'a>>,
     size: Option<u64>,
+    /// The bytes that have been read.
+    taken: u64,
 }
 
 impl<'a> Source<'a> {
-    pub fn open(path: &Path, watch: Watch<'a>) -> io::Result<Self> {
+    pub fn open(path: &Path, watch: Watch<'a>, content: Content) -> io::Result<Self> {
         let file = File::open(path)?;
         let metadata = file.metadata()?;
         let size = Some(metadata.len()).filter(|&size| metadata.is_file() && size > 0);
         let watched = Watched { file, watch, size: size.unwrap_or(0), done: 0, reported: 0 };
         let source = Self::new(watched, size)?;
         if source.head().starts_with(GZIP_MAGIC) {
-            return Self::new(Gunzip(MultiGzDecoder::new(source)), None);
+            return Self::new(Gunzip { decoder: MultiGzDecoder::new(source), content, given: 0 }, None);
         }
         Ok(source)
     }
@@ -41,7 +53,7 @@ impl<'a> Source<'a> {
         // A terminal reports its end only once, and would wait if it were asked again.
         let rest: Box<dyn Read> =
             if head.len() < HEAD as usize { Box::new(io::empty()) } else { Box::new(bytes) };
-        Ok(Self { bytes: Cursor::new(head).chain(rest), size })
+        Ok(Self { bytes: Cursor::new(head).chain(rest), size, taken: 0 })
     }
 
     /// The first kilobyte.
@@ -69,7 +81,7 @@ impl<'a> Source<'a> {
 
 impl Read for Source<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.bytes.read(buffer)
+        self.bytes.read(buffer).inspect(|&count| self.taken += count as u64)
     }
 }
 
@@ -111,16 +123,28 @@ impl Read for Watched<'_> {
 }
 
 /// Tells a broken stream, which is bad input, from a failure of the system below it.
-struct Gunzip<'a>(MultiGzDecoder<Source<'a>>);
+struct Gunzip<'a> {
+    decoder: MultiGzDecoder<Source<'a>>,
+    content: Content,
+    given: u64,
+}
 
 impl Read for Gunzip<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
-        self.0.read(buffer).map_err(|error| match (error.kind(), error.raw_os_error()) {
-            (InvalidData | InvalidInput | UnexpectedEof, None) => {
-                io::Error::other(ReadErrorKind::DamagedGzip(error))
+        if self.content == Content::Records
+            && self.given > GZIP_GRACE + GZIP_RATIO * self.decoder.get_ref().taken
+        {
+            let unit = "bytes for each of a gzipped file's, which no real data reaches,";
+            return Err(io::Error::other(ReadErrorKind::OverLimit { limit: GZIP_RATIO.into(), unit }));
+        }
+        self.decoder.read(buffer).inspect(|&count| self.given += count as u64).map_err(|error| {
+            match (error.kind(), error.raw_os_error()) {
+                (InvalidData | InvalidInput | UnexpectedEof, None) => {
+                    io::Error::other(ReadErrorKind::DamagedGzip(error))
+                }
+                _ => error,
             }
-            _ => error,
         })
     }
 }

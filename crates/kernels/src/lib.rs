@@ -8,6 +8,7 @@ mod cores;
 mod cpu;
 pub mod elementwise;
 pub mod embedding;
+mod fork;
 pub mod half_sums;
 mod hardware;
 mod jit;

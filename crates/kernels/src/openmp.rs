@@ -9,6 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
 use std::sync::Mutex;
 
+use crate::fork::generation;
 use crate::pool::{Piece, lock};
 use crate::system;
 
@@ -19,7 +20,7 @@ type Parallel = unsafe extern "C" fn(extern "C" fn(*mut c_void), *mut c_void, c_
 #[derive(Clone, Copy, Debug)]
 pub struct OpenMp {
     parallel: Parallel,
-    process: u32,
+    generation: u32,
 }
 
 struct Region<'a> {
@@ -33,12 +34,12 @@ impl OpenMp {
         let address = system::loaded_symbol(library, c"GOMP_parallel")?;
         // SAFETY: this is the signature that the name has in OpenMP's ABI, and the library now stays loaded.
         let parallel = unsafe { std::mem::transmute::<*mut c_void, Parallel>(address.as_ptr()) };
-        Some(Self { parallel, process: std::process::id() })
+        Some(Self { parallel, generation: generation() })
     }
 
     /// After a fork, GCC's runtime would wait forever for its parent's threads.
     pub(crate) fn is_usable(self) -> bool {
-        self.process == std::process::id()
+        self.generation == generation()
     }
 
     /// Calls `piece` on up to `threads` until none is left.

@@ -9,6 +9,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use crate::fork::generation;
+
 /// How long an idle thread stays awake. It bridges the gaps between the operations of a program.
 const SPIN: Duration = Duration::from_micros(200);
 
@@ -56,13 +58,18 @@ struct Shared {
 pub(crate) struct Pool {
     shared: Arc<Shared>,
     threads: usize,
+    generation: u32,
 }
 
 impl Pool {
     /// `threads` counts the caller.
     pub(crate) fn new(threads: usize) -> std::io::Result<Self> {
         let state = Mutex::new(State { open: Vec::with_capacity(4 * threads), ..State::default() });
-        let pool = Self { shared: Arc::new(Shared { state, alive: 1.into(), ..Shared::default() }), threads };
+        let pool = Self {
+            shared: Arc::new(Shared { state, alive: 1.into(), ..Shared::default() }),
+            threads,
+            generation: generation(),
+        };
         for number in 1..threads {
             let (shared, builder) = (Arc::clone(&pool.shared), std::thread::Builder::new());
             builder
@@ -74,6 +81,11 @@ impl Pool {
 
     pub(crate) fn threads(&self) -> usize {
         self.threads
+    }
+
+    /// In a forked child it has not, and even its lock may be lost.
+    pub(crate) fn has_its_threads(&self) -> bool {
+        self.generation == generation()
     }
 
     /// Offers `piece` to the workers, runs `own`, and then joins them until no piece is left.
@@ -103,6 +115,9 @@ impl std::fmt::Debug for Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
+        if !self.has_its_threads() {
+            return;
+        }
         let _state = lock(&self.shared.state);
         self.shared.alive.store(0, Ordering::Release);
         self.shared.changed.notify_all();

@@ -1,6 +1,6 @@
 //! Everything that is particular to Linux, with a plain default for other systems.
 
-pub(crate) use imp::{CoreSet, available_memory, loaded_symbol, prefer_huge_pages};
+pub(crate) use imp::{CoreSet, at_fork, available_memory, loaded_symbol, prefer_huge_pages};
 
 /// What Linux says of the first core. Other systems have no such file.
 #[cfg(target_arch = "aarch64")]
@@ -19,11 +19,15 @@ mod imp {
 
     const HUGE_PAGE: usize = 2 << 20;
 
-    /// Bytes that can be used without swapping or passing a cgroup's limit.
+    /// Bytes that can be used without swapping, or passing the limit of a cgroup or of `ulimit`.
     pub(crate) fn available_memory() -> Option<u64> {
         let machine = field(Path::new("/proc/meminfo"), "MemAvailable:").map(|kilobytes| kilobytes * 1024);
         let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
-        machine.into_iter().chain(cgroup_room(Path::new("/sys/fs/cgroup"), &groups)).min()
+        let own = [("Max address space", "VmSize:"), ("Max data size", "VmData:")].map(|(limit, used)| {
+            let limit = field(Path::new("/proc/self/limits"), limit)?;
+            Some(limit.saturating_sub(field(Path::new("/proc/self/status"), used)? * 1024))
+        });
+        [machine, cgroup_room(Path::new("/sys/fs/cgroup"), &groups)].into_iter().chain(own).flatten().min()
     }
 
     /// The least room under the limit of any of the process's memory cgroups and their ancestors.
@@ -95,6 +99,12 @@ mod imp {
         }
     }
 
+    /// Has the thread that forks call these.
+    pub(crate) fn at_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {
+        // SAFETY: the functions are safe to call, and the C library forgets them if this one is unloaded.
+        unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+    }
+
     /// Looks for `name` in a library that is already loaded and in those that it needs, and keeps them loaded.
     pub(crate) fn loaded_symbol(library: &Path, name: &CStr) -> Option<NonNull<c_void>> {
         let library = CString::new(library.as_os_str().as_encoded_bytes()).ok()?;
@@ -164,4 +174,7 @@ mod imp {
     }
 
     pub(crate) fn prefer_huge_pages(_bytes: &mut [u8]) {}
+
+    pub(crate) fn at_fork(_before: extern "C" fn(), _in_parent: extern "C" fn(), _in_child: extern "C" fn()) {
+    }
 }

@@ -4,6 +4,7 @@ use std::num::NonZero;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
+use crate::fork::{generation, without_fork};
 use crate::pool::{Piece, Pool, lock};
 use crate::{Cpu, Isa, IsaError, OpenMp, Pinned};
 
@@ -78,7 +79,7 @@ impl Team {
             (count @ 2..=MOST_THREADS, Some(runtime)) if runtime.is_usable() => {
                 Ok(Self(Workers::Lent(runtime, count)))
             }
-            (count @ 2..=MOST_THREADS, _) => Ok(Self(Workers::Own(shared_pool(count)?))),
+            (count @ 2..=MOST_THREADS, _) => Ok(Self(Workers::Own(without_fork(|| shared_pool(count))?))),
             (count, _) => Err(MachineError::ThreadCount(count)),
         }
     }
@@ -145,12 +146,14 @@ impl Team {
     }
 
     fn share<R>(&self, piece: Piece<'_>, own: impl FnOnce() -> R) -> R {
-        if let Workers::Own(pool) = &self.0 {
+        if let Workers::Own(pool) = &self.0
+            && pool.has_its_threads()
+        {
             return pool.share(piece, own);
         }
         let result = own();
         match self.0 {
-            Workers::Lent(runtime, threads) => runtime.share(threads, piece),
+            Workers::Lent(runtime, threads) if runtime.is_usable() => runtime.share(threads, piece),
             _ => while piece() {},
         }
         result
@@ -165,7 +168,7 @@ fn next<I: Iterator>(items: &Mutex<I>) -> Option<I::Item> {
 /// Asking takes longer than a small call does, so it is done once in each process.
 fn cores() -> usize {
     static KNOWN: AtomicU64 = AtomicU64::new(0);
-    let (known, process) = (KNOWN.load(Ordering::Relaxed), u64::from(std::process::id()));
+    let (known, process) = (KNOWN.load(Ordering::Relaxed), u64::from(generation()) + 1);
     if known >> 32 == process {
         return known as u32 as usize;
     }
@@ -179,14 +182,9 @@ fn new_pool(threads: usize) -> Result<Arc<Pool>, MachineError> {
 }
 
 fn shared_pool(threads: usize) -> Result<Arc<Pool>, MachineError> {
-    static POOLS: Mutex<(u32, Vec<Arc<Pool>>)> = Mutex::new((0, Vec::new()));
-    let mut guard = lock(&POOLS);
-    let (process, pools) = &mut *guard;
-    if *process != std::process::id() {
-        // A forked child has its parent's pools without their threads: even shutting them down could hang.
-        std::mem::forget(std::mem::take(pools));
-        *process = std::process::id();
-    }
+    static POOLS: Mutex<Vec<Arc<Pool>>> = Mutex::new(Vec::new());
+    let mut pools = lock(&POOLS);
+    pools.retain(|pool| pool.has_its_threads());
     if let Some(pool) = pools.iter().find(|pool| pool.threads() == threads) {
         return Ok(Arc::clone(pool));
     }

@@ -86,8 +86,8 @@ impl<W: Wide> Call<W> {
         // SAFETY: the arrays were checked as far as they can be, and in Fortran a written one overlaps no other.
         let (a, b, x) = unsafe { (a.view_mut(), b.view(), x.view_mut()) };
         let result = catch_unwind(AssertUnwindSafe(|| match self.kind {
-            // SAFETY: `IPIV` has N entries, and was checked like the others.
             Kind::General(ipiv) => {
+                // SAFETY: `IPIV` has N entries, and was checked like the others.
                 general(a, b, x, unsafe { std::slice::from_raw_parts_mut(ipiv, b.rows()) })
             }
             Kind::Definite(uplo) => definite(a, b, x, uplo == b'U'),

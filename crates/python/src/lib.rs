@@ -2,6 +2,7 @@
 
 mod arrays;
 mod clicks;
+mod command;
 mod embedding;
 mod errors;
 mod files;
@@ -13,6 +14,8 @@ mod solver;
 mod _native {
     #[pymodule_export]
     use crate::clicks::{predict, train};
+    #[pymodule_export]
+    use crate::command::run_command;
     #[pymodule_export]
     use crate::embedding::{Batch, OpenMp, Optimizer, load_tables, new_tables, save_tables};
     #[pymodule_export]

@@ -177,7 +177,7 @@ class Graph:
         if isinstance(init, Uniform | float | int):
             return self._tensor(self._graph.variable(name, dtype, shape, init))
         values = np.asarray(init)
-        if values.shape != tuple(shape) or values.dtype.kind == "c":
+        if values.shape != tuple(shape) or (values.dtype.kind == "c" and dtype != "c128"):
             raise ValueError(f"{name!r} is {dtype} {tuple(shape)}, not {values.dtype} {values.shape}")
         return self._tensor(
             self._graph.variable(name, dtype, shape, as_bytes(values.astype(numpy_type(dtype))))

@@ -16,7 +16,10 @@ pub(crate) use self::hpl::{Hpl, ScheduleName};
 use crate::failure::Failure;
 use crate::launch::Job;
 
-const EXIT_CODES: &str = "Exit codes:
+const EPILOGUE: &str = "Example:
+  halfstep demo
+
+Exit codes:
   0  a verified result
   2  bad arguments or bad input, or a size that memory cannot hold
   3  no trustworthy result: singular, not positive definite as assumed, not converged, or training diverged
@@ -24,7 +27,7 @@ const EXIT_CODES: &str = "Exit codes:
 
 /// Does the heavy arithmetic in 16 bits, and still returns full-quality results
 #[derive(Parser)]
-#[command(name = "halfstep", version, after_help = EXIT_CODES)]
+#[command(name = "halfstep", bin_name = "halfstep", version, after_help = EPILOGUE)]
 pub(crate) struct Arguments {
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -60,6 +63,11 @@ pub(crate) enum Command {
     /// List the devices, and what this machine offers them
     #[command(after_help = "Example:\n  halfstep devices --json")]
     Devices,
+    /// Print a script that lets a shell complete halfstep's commands and flags
+    #[command(
+        after_help = "Example:\n  halfstep completions bash > ~/.local/share/bash-completion/completions/halfstep"
+    )]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]

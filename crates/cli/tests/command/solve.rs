@@ -139,3 +139,21 @@ fn exactly_the_generated_kernels_are_dumped() {
     let text: String = files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect();
     assert_eq!(text.contains("vpmaddwd") || text.contains("vpdpwssd"), generates);
 }
+
+#[test]
+fn every_command_has_an_example_and_is_completed() {
+    let folder = folder();
+    let (help, script) = (run(&folder, "--help").out, run(&folder, "completions fish").out);
+    let listed =
+        help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let commands: Vec<_> =
+        listed.filter_map(|line| line.split_whitespace().next()).filter(|&name| name != "help").collect();
+    assert!(commands.len() >= 9, "{help}");
+    for name in commands {
+        assert!(
+            run(&folder, &format!("{name} --help")).out.contains(&format!("\n  halfstep {name} ")),
+            "{name}"
+        );
+        assert!(script.contains(&format!("-a \"{name}\"")), "{name}");
+    }
+}

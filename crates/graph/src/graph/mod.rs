@@ -58,6 +58,9 @@ pub struct Factors {
     index: usize,
 }
 
+/// Far above what is written without `repeat`.
+const MOST_OPERATIONS: usize = 1 << 20;
+
 /// Tensors, and named programs that compute and change them. Building one computes nothing.
 #[derive(Debug)]
 pub struct Graph {
@@ -217,6 +220,12 @@ impl Graph {
 
     fn push(&mut self, op: Op, inputs: &[Tensor], dtype: DType, shape: Vec<usize>) -> Result<Tensor, Error> {
         check_shape(op.name(), dtype, &shape)?;
+        self.require(
+            self.nodes.len() < MOST_OPERATIONS,
+            op.name(),
+            inputs,
+            format_args!("a graph has at most {MOST_OPERATIONS} operations"),
+        )?;
         self.nodes.push(Node { op, inputs: inputs.iter().map(|input| input.index).collect(), dtype, shape });
         Ok(self.tensor(self.nodes.len() - 1))
     }

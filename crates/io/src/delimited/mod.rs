@@ -15,7 +15,8 @@ use self::layout::{Layout, Line};
 use self::table::Table;
 use crate::Matrix;
 use crate::draft::Draft;
-use crate::error::Fault;
+use crate::error::{Fault, ReadErrorKind};
+use crate::limits::MATRIX_COLUMNS;
 use crate::lines::{Lines, before_comment, is_comment};
 use crate::number::{self, Shortest};
 
@@ -29,6 +30,9 @@ pub(crate) fn read(mut lines: Lines<'_>) -> Result<Draft, Fault> {
     let mut bytes = 0;
     // Three lines are needed however long they are: a header, and two rows to compare.
     while (sample.len() < 3 || sample.len() < SAMPLE_LINES && bytes < SAMPLE_BYTES) && advance(&mut lines)? {
+        // Judging the layout takes many passes over these lines. A value is up to two pieces.
+        let columns = pieces(lines.text()).take(2 * MATRIX_COLUMNS + 2).count() / 2;
+        ReadErrorKind::within(columns, MATRIX_COLUMNS, "columns").map_err(|kind| kind.at(lines.number()))?;
         match declared_separator(lines.text()) {
             Some(separator) if sample.is_empty() => declared = Some(separator),
             _ => sample.push(Line { number: lines.number(), text: before_comment(lines.text()).to_owned() }),

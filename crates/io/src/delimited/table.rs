@@ -8,6 +8,7 @@ use super::one_column::OneColumn;
 use crate::Order;
 use crate::draft::Draft;
 use crate::error::{Fault, ReadErrorKind, Token};
+use crate::limits::{MATRIX_COLUMNS, MATRIX_ROWS};
 use crate::number::{self, Numbers};
 
 /// `require` lets smaller requests pass unchecked, and many small steps could then exhaust memory.
@@ -85,7 +86,9 @@ impl Table {
             self.has_fractions = row.contains('.');
         }
         self.matrix.rows += 1;
-        Ok(())
+        ReadErrorKind::within(found, MATRIX_COLUMNS, "columns")
+            .and(ReadErrorKind::within(self.matrix.rows, MATRIX_ROWS, "rows"))
+            .map_err(|kind| kind.at(line))
     }
 
     /// The first complex entry makes all the earlier ones complex too.

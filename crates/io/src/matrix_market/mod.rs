@@ -10,6 +10,7 @@ use self::banner::{Banner, Field, Layout, Object, Symmetry};
 use self::triangles::Triangles;
 use crate::draft::{Draft, Wanted};
 use crate::error::{Fault, ReadErrorKind, Token};
+use crate::limits::{MATRIX_ROWS, REPEATS};
 use crate::lines::{Lines, before_comment, is_comment};
 use crate::number::{self, Numbers};
 use crate::{Complex64, Matrix, Order};
@@ -62,6 +63,10 @@ fn allocate(banner: Banner, line: &str, wanted: Wanted) -> Result<(Draft, u128),
         Order::ColumnMajor,
         wanted,
     )?;
+    let limit = rows.saturating_mul(columns).saturating_mul(REPEATS).saturating_add(MATRIX_ROWS as u128);
+    if entries > limit {
+        return Err(ReadErrorKind::OverLimit { limit, unit: "entries for a matrix of this size" });
+    }
     let entries = match (banner.layout, banner.symmetry) {
         (Layout::Coordinate, _) => entries,
         (Layout::Array, Symmetry::General) => rows * columns,

@@ -6,6 +6,7 @@ use super::rows::feature;
 use super::{Rows, Syntax, is_missing, parse_number};
 use crate::delimited::{Separator, declared_separator};
 use crate::error::{Fault, ReadErrorKind};
+use crate::limits::RECORD_COLUMNS;
 use crate::lines::before_comment;
 
 /// In the order of preference. A comma comes late, since it may be a decimal comma.
@@ -63,6 +64,7 @@ impl Layout {
         };
         let Split { separator, rows, mut width, .. } =
             splits.rev().max_by_key(merit).expect("there are candidates");
+        ReadErrorKind::within(width, RECORD_COLUMNS, "columns")?;
 
         let filled = |row: usize| rows.row(row).filter(|cell| !cell.is_empty()).count();
         let is_short = |row: usize| {
@@ -196,7 +198,8 @@ fn looks_like_header(cells: &[&str], rows: &Rows, first: usize) -> bool {
     }
     let vote = |(position, cell): (usize, &&str)| {
         let below: Vec<_> = (first..rows.len())
-            .filter_map(|row| rows.row(row).nth(position))
+            .filter(|&row| position < rows.row(row).len())
+            .map(|row| rows.cell(row, position))
             .filter(|cell| !is_missing(cell))
             .collect();
         let (numbers, distinct) =

@@ -11,9 +11,10 @@ use self::layout::Layout;
 pub use self::rows::Rows;
 use crate::delimited::Separator;
 use crate::error::{Fault, ReadError, ReadErrorKind};
+use crate::limits::RECORD_LINE;
 use crate::lines::{Lines, before_comment};
 use crate::read::other_format;
-use crate::source::{Source, Watch};
+use crate::source::{Content, Source, Watch};
 use crate::{npy, number};
 
 /// The layout is judged from the first lines, up to whichever of these is reached first.
@@ -53,13 +54,13 @@ impl<'a> Records<'a> {
         is_header: &dyn Fn(&[&str]) -> Option<bool>,
     ) -> Result<Self, ReadError> {
         let open = |watch: Watch<'a>| -> Result<Self, Fault> {
-            let source = Source::open(path, watch)?;
+            let source = Source::open(path, watch, Content::Records)?;
             if let Some(format) =
                 other_format(source.head()).or(source.head().starts_with(npy::MAGIC).then_some("a .npy file"))
             {
                 return Err(ReadErrorKind::OtherFormat(format).into());
             }
-            let (mut lines, mut ahead, mut bytes) = (Lines::new(source)?, VecDeque::new(), 0);
+            let (mut lines, mut ahead, mut bytes) = (Lines::new(source, RECORD_LINE)?, VecDeque::new(), 0);
             while (ahead.len() < 3 || ahead.len() < SAMPLE.0 && bytes < SAMPLE.1) && lines.advance()? {
                 bytes += lines.text().len();
                 ahead.extend(
@@ -152,7 +153,7 @@ impl<'a> Records<'a> {
     fn read_long_row(&mut self, rows: &mut Rows, line: u64, mut text: String) -> Result<(), Fault> {
         for _ in 0..MOST_LINES_IN_A_ROW {
             let early = self.ahead.pop_front();
-            if early.is_none() && !self.lines.advance()? || text.len() > SAMPLE.1 {
+            if early.is_none() && !self.lines.advance()? || text.len() > RECORD_LINE {
                 break;
             }
             let next = early.as_ref().map_or(self.lines.text(), |own| &own.1);

@@ -68,7 +68,7 @@ impl Rows {
         self.starts[cell] as usize..self.starts[cell + 1] as usize - 1
     }
 
-    /// Whether it is time to hand them on. A line is at most 64 MiB, so places stay far below 2³².
+    /// Whether it is time to hand them on. A line is at most 4 MiB, so places stay far below 2³².
     pub(super) fn is_large(&self) -> bool {
         self.text.len() > 4 << 20
     }

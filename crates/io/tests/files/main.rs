@@ -2,6 +2,7 @@
 
 mod delimited;
 mod hpl;
+mod limits;
 mod matrix_market;
 mod npy;
 mod output;

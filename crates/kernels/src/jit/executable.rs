@@ -5,6 +5,8 @@ use std::sync::{Once, OnceLock};
 
 use memmap2::{Mmap, MmapMut};
 
+use crate::fork::without_fork;
+
 /// Generated code, which stays mapped until the process ends.
 #[derive(Clone, Copy)]
 pub(crate) struct Code(&'static Mmap);
@@ -54,5 +56,5 @@ fn map(bytes: &[u8]) -> io::Result<Mmap> {
 /// Whether the system allows generated code at all.
 pub(crate) fn can_execute() -> bool {
     static ALLOWED: OnceLock<bool> = OnceLock::new();
-    *ALLOWED.get_or_init(|| Code::load(&[0]).is_some())
+    *ALLOWED.get().unwrap_or_else(|| without_fork(|| ALLOWED.get_or_init(|| Code::load(&[0]).is_some())))
 }

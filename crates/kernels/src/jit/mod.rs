@@ -14,6 +14,8 @@ use std::sync::{LazyLock, PoisonError, RwLock};
 
 use rustc_hash::FxHashMap;
 
+use crate::fork::without_fork;
+
 pub(crate) use executable::{Code, can_execute};
 
 /// Everything that decides a kernel's code. It displays as the kernel's name.
@@ -32,6 +34,10 @@ impl<D: Descriptor> Cache<D> {
 
     /// The code for `descriptor`, or `None` if its portable twin has to run.
     pub(crate) fn get(&self, descriptor: D) -> Option<Code> {
+        without_fork(|| self.find_or_generate(descriptor))
+    }
+
+    fn find_or_generate(&self, descriptor: D) -> Option<Code> {
         if let Some(&code) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&descriptor) {
             return code;
         }
