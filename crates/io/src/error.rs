@@ -72,6 +72,9 @@ pub enum ReadErrorKind {
     /// The compressed stream is broken.
     #[error("the gzip data is damaged or cut short ({0})")]
     DamagedGzip(io::Error),
+    /// A gzipped data set is more than so many times its compressed size.
+    #[error("the gzipped data expands over {0} times, as if it had no end; if it is real, unpack it first")]
+    ExpandsTooFar(u64),
     /// The file passes one of the readers' limits.
     #[error("the limit of {limit} {unit} is passed")]
     OverLimit {
@@ -131,7 +134,7 @@ pub enum ReadErrorKind {
     /// The file may be one column with decimal commas, and is not two clean columns.
     #[error(
         "{0} may be two values or one with a decimal comma; \
-         for one column with decimal commas, add a first line \"sep=;\""
+         add a first line \"sep=;\" for one column, or \"sep=,\" for two"
     )]
     AmbiguousColumn(Token),
     /// The cell in this column holds nothing.

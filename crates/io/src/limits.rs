@@ -14,6 +14,6 @@ pub(crate) const RECORD_LINE: usize = 4 << 20;
 pub(crate) const RECORD_COLUMNS: usize = 1 << 16;
 /// Bytes of blank lines and comments, beyond as many as all other lines have.
 pub(crate) const FILLER: u64 = 32 << 20;
-/// A gzipped data set may expand by this factor, and by [`GZIP_GRACE`] bytes more. Real ones stay below 50.
-pub(crate) const GZIP_RATIO: u64 = 200;
+/// A gzipped data set may expand by this factor, and by [`GZIP_GRACE`] bytes more. Click logs stay far below that.
+pub(crate) const GZIP_RATIO: u64 = 100;
 pub(crate) const GZIP_GRACE: u64 = 64 << 20;

@@ -135,8 +135,7 @@ impl Read for Gunzip<'_> {
         if self.content == Content::Records
             && self.given > GZIP_GRACE + GZIP_RATIO * self.decoder.get_ref().taken
         {
-            let unit = "bytes for each of a gzipped file's, which no real data reaches,";
-            return Err(io::Error::other(ReadErrorKind::OverLimit { limit: GZIP_RATIO.into(), unit }));
+            return Err(io::Error::other(ReadErrorKind::ExpandsTooFar(GZIP_RATIO)));
         }
         self.decoder.read(buffer).inspect(|&count| self.given += count as u64).map_err(|error| {
             match (error.kind(), error.raw_os_error()) {

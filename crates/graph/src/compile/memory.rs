@@ -1,6 +1,7 @@
 //! Gives each temporary a place in the arena, and reuses that place once it is dead.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use crate::plan::{ALIGNMENT, Block, Place, Region};
 
@@ -13,24 +14,14 @@ pub(super) fn place(block: &mut Block, reuse: bool) -> usize {
         instruction.regions().filter_map(temporary).for_each(|index| last_use[index] = Some(time));
     }
 
-    let (mut sizes, mut alive, mut span) =
-        (std::mem::take(&mut block.temporaries), BTreeMap::<usize, usize>::new(), 0usize);
+    let (mut sizes, mut gaps, mut span) = (std::mem::take(&mut block.temporaries), Gaps::default(), 0usize);
     // Temporaries are numbered anew, which drops any that lost their use.
     let mut numbers = vec![None; sizes.len()];
     for (time, instruction) in block.instructions.iter_mut().enumerate() {
         for index in instruction.writes.iter().filter_map(temporary) {
             numbers[index].get_or_insert_with(|| {
-                let (len, mut start) =
-                    (sizes[index].len().next_multiple_of(ALIGNMENT), if reuse { 0 } else { span });
-                for (&next, &end) in alive.range(start..) {
-                    if next - start >= len {
-                        break;
-                    }
-                    start = end;
-                }
-                sizes[index] = start..start.saturating_add(len);
+                sizes[index] = gaps.take(sizes[index].len().next_multiple_of(ALIGNMENT));
                 span = span.max(sizes[index].end);
-                alive.insert(start, sizes[index].end);
                 block.temporaries.push(sizes[index].clone());
                 block.temporaries.len() - 1
             });
@@ -38,10 +29,45 @@ pub(super) fn place(block: &mut Block, reuse: bool) -> usize {
         for region in instruction.reads.iter_mut().chain(&mut instruction.writes) {
             let Some(index) = temporary(region) else { continue };
             region.place = Place::Temporary(numbers[index].expect("it is written before it is read"));
-            if last_use[index] == Some(time) {
-                alive.remove(&sizes[index].start);
+            if reuse && last_use[index].take_if(|last| *last == time).is_some() {
+                gaps.give_back(sizes[index].clone());
             }
         }
     }
     span
+}
+
+/// The free parts of the arena. A backward pass keeps very many temporaries alive, but leaves few gaps between them.
+#[derive(Default)]
+struct Gaps {
+    /// The end of each, by its start.
+    ends: BTreeMap<usize, usize>,
+    /// All from here on is free.
+    top: usize,
+}
+
+impl Gaps {
+    fn take(&mut self, len: usize) -> Range<usize> {
+        let Some((&start, &end)) = self.ends.iter().find(|&(start, end)| end - start >= len) else {
+            let start = self.top;
+            self.top = start.saturating_add(len);
+            return start..self.top;
+        };
+        self.ends.remove(&start);
+        self.ends.extend((start + len < end).then_some((start + len, end)));
+        start..start + len
+    }
+
+    fn give_back(&mut self, Range { mut start, end }: Range<usize>) {
+        let end = self.ends.remove(&end).unwrap_or(end);
+        if let Some((&before, _)) = self.ends.range(..start).next_back().filter(|&(_, &last)| last == start) {
+            self.ends.remove(&before);
+            start = before;
+        }
+        if end == self.top {
+            self.top = start;
+        } else {
+            self.ends.insert(start, end);
+        }
+    }
 }

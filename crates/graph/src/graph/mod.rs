@@ -58,8 +58,8 @@ pub struct Factors {
     index: usize,
 }
 
-/// Far above what is written without `repeat`.
-const MOST_OPERATIONS: usize = 1 << 20;
+/// Far above what people build, and about as many as the file of an executable can hold.
+const MOST_OPERATIONS: usize = 1 << 18;
 
 /// Tensors, and named programs that compute and change them. Building one computes nothing.
 #[derive(Debug)]

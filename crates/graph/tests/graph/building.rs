@@ -128,3 +128,17 @@ fn progress_is_throttled_and_always_ends() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn the_largest_graph_compiles_and_a_larger_one_is_refused() -> Outcome {
+    let mut graph = Graph::new();
+    let mut x = graph.input("x", DType::F32, &[1])?;
+    for _ in 0..250_000 {
+        x = graph.negate(x)?;
+    }
+    let step = graph.read("y", x)?;
+    graph.program("p", step)?;
+    Compiler::new().compile(&graph)?;
+    assert_refused((0..20_000).try_fold(x, |x, _| graph.negate(x)), "at most 262144 operations");
+    Ok(())
+}

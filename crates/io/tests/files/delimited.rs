@@ -162,3 +162,11 @@ fn rows_beyond_the_sample_are_read_and_checked() {
     assert_eq!((matrix.rows(), matrix.into_values().capacity()), (5000, 15000));
     assert_refused(text + "1,2\n", "line 5001");
 }
+
+#[test]
+fn one_column_with_decimal_commas_is_not_taken_for_two() {
+    for text in ["load\n1,5\n2,25\n3,5\n", "1,5\n2,333333333333\n", "1,5\n2,5e-7\n"] {
+        assert_refused(text, "may be two values or one with a decimal comma");
+    }
+    assert_reads("sep=;\nload\n1,5\n2,25\n", &[[1.5], [2.25]], "header");
+}
