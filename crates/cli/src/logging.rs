@@ -26,7 +26,11 @@ pub(crate) fn around(common: &Common, work: impl FnOnce() -> Result<(), Failure>
             ChromeLayerBuilder::new().writer(file).include_args(true).include_locations(false).build()
         })
         .unzip();
-    let log = fmt::layer().with_target(false).with_timer(fmt::time::uptime()).with_writer(io::stderr);
+    let log = fmt::layer()
+        .with_ansi(false)
+        .with_target(false)
+        .with_timer(fmt::time::uptime())
+        .with_writer(io::stderr);
     // This fails only on a second run in one process, which keeps the first one's log.
     let _ = tracing_subscriber::registry().with(log.with_filter(common.log_level)).with(trace).try_init();
 

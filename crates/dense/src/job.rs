@@ -106,6 +106,8 @@ impl<W: Wide> Job<'_, W> {
             let has_failed =
                 method == Method::Cholesky && !matches!(trial.outcome, Outcome::Solved | Outcome::Singular);
             let is_indefinite = trial.outcome == Outcome::NotPositiveDefinite;
+            // LU needs no shift, so it may succeed where a shift was the obstacle and nothing wider is allowed.
+            let lu_is_next = is_indefinite || plan.shift > 0.0 && !self.options.fallback;
 
             if trial.outcome == Outcome::PivotGrowth && !plan.shuffle {
                 plan.shuffle = true;
@@ -116,9 +118,7 @@ impl<W: Wide> Job<'_, W> {
             } else if is_indefinite && is_last && !may_use_lu {
                 let reason = "it has an eigenvalue that is negative, or zero to working precision".to_owned();
                 return Err(Error::NotPositiveDefinite { reason });
-            } else if has_failed
-                && (is_last || may_use_lu && (is_indefinite || plan.shift > 0.0 && !self.options.fallback))
-            {
+            } else if has_failed && (is_last || may_use_lu && lu_is_next) {
                 self.record(precision, &trial, start);
                 return Ok(Ending::NeedsLu(precision));
             } else if self.conclude(precision, &trial, start)? {
@@ -154,13 +154,14 @@ impl<W: Wide> Job<'_, W> {
         const GROWTH: f64 = 4.0;
         let error = match plan.precision {
             Precision::F64 => return None,
-            Precision::F32 => 1e-7,
-            Precision::I16 => 4e-6,
-            Precision::F16 => 1e-4,
-            _ => 8e-4,
+            Precision::F32 => 2.5e-8,
+            Precision::I16 => 1e-6,
+            Precision::F16 => 2.5e-5,
+            _ => 2e-4,
         };
+        // The errors are L times a random matrix, whose norms are about √‖Â‖ and `error`·√n.
         let system = self.batches.system;
-        let first = error * (system.n() as f64 * system.norm()).sqrt() / 4.0;
+        let first = error * (system.n() as f64 * system.norm()).sqrt();
         let tries = if self.is_free_to_choose() { 1 } else { 3 };
         (0..tries).map(|earlier| first * GROWTH.powi(earlier)).find(|&shift| shift > plan.shift)
     }
@@ -174,6 +175,7 @@ impl<W: Wide> Job<'_, W> {
         }
         let rcond = condition::from_factors(system, factors)?;
         tracing::debug!("estimated rcond as {rcond:.1e}");
+        // These are factors of a slightly different matrix, so they cannot judge one this near to singular.
         if rcond < 1e3 * self.asymmetry {
             return Ok(Trial { outcome: Outcome::IllConditioned, ..Trial::new(rcond, tally) });
         }

@@ -64,6 +64,7 @@ impl<W: Wide> Problem<'_, W> {
         let machine = self.machine.parallel_if(flops >= SERIAL_FLOPS);
         let (a, mut attempts) = (if is_transposed { self.a.transposed() } else { self.a }, Vec::new());
         let mut run = |method, (found, asymmetry): (&Equilibration, _), existing, first| {
+            tracing::debug!("scanned the matrix for {method}");
             check_finite(&machine, b)?;
             if found.scaling.has_empty_line && !settings.force {
                 return Err(Error::Singular { rcond: 0.0 });
@@ -119,7 +120,6 @@ fn once<T>(cell: &OnceLock<T>, scan: impl FnOnce() -> Result<T, Error>) -> Resul
         return Ok(found);
     }
     let found = scan()?;
-    tracing::debug!("scanned the matrix");
     Ok(cell.get_or_init(|| found))
 }
 

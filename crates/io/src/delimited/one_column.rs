@@ -45,7 +45,9 @@ impl OneColumn {
 
     /// The note for a file that was read as several columns but might be one. A square is taken at its word.
     pub fn finish(&self, is_square: bool) -> Result<Option<String>, Fault> {
-        if let Some((row, line)) = self.doubt().filter(|_| self.strange_as_two || self.has_one_name && !is_square) {
+        if let Some((row, line)) =
+            self.doubt().filter(|_| self.strange_as_two || self.has_one_name && !is_square)
+        {
             return Err(ReadErrorKind::AmbiguousColumn(row.clone()).at(*line));
         }
         Ok(self.doubt().filter(|_| !is_square || self.has_one_name).map(|(row, line)| {

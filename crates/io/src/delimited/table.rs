@@ -46,7 +46,10 @@ impl Table {
                 notes,
             },
             numbers: Numbers::default(),
-            one_column: OneColumn::new(separator == COMMA && !separator_is_declared && !names_columns, header == Header::OneShort),
+            one_column: OneColumn::new(
+                separator == COMMA && !separator_is_declared && !names_columns,
+                header == Header::OneShort,
+            ),
             first_line: 0,
             starts_with_count: false,
             starts_with_zero: false,

@@ -36,15 +36,25 @@ pub(super) fn with_real_a<T: Scalar>(cpu: Cpu, a: MatRef<'_, T>, work: impl FnOn
 /// Calls `work` with the real form of `b`, in its order.
 pub(super) fn with_real_b<T: Scalar>(cpu: Cpu, b: MatRef<'_, T>, work: impl FnOnce(MatRef<'_, T::Real>)) {
     with_scratch(4 * b.rows() * b.columns(), |values| {
-        let is_by_rows = b.order() == Order::RowMajor;
-        doubled(cpu, b, values, |parts, first, second| {
-            let lines = first.as_chunks_mut().0.iter_mut().zip(second.as_chunks_mut().0);
-            for (&[x, y], (first, second)) in parts.iter().zip(lines) {
-                (*first, *second) = if is_by_rows { ([x, y], [-y, x]) } else { ([x, -y], [y, x]) };
-            }
-        });
+        // Two loops, since one with a choice in it does not vectorise.
+        match b.order() {
+            Order::RowMajor => doubled(cpu, b, values, in_pairs(|[x, y]: [T::Real; 2]| ([x, y], [-y, x]))),
+            Order::ColumnMajor => doubled(cpu, b, values, in_pairs(|[x, y]: [T::Real; 2]| ([x, -y], [y, x]))),
+        }
         work(MatRef::new(values, 2 * b.rows(), 2 * b.columns(), b.order()));
     });
+}
+
+/// Fills two lines with a pair of values each for every entry.
+#[inline(always)]
+fn in_pairs<R: Scalar>(pairs: impl Fn([R; 2]) -> ([R; 2], [R; 2])) -> impl Fn(&[[R; 2]], &mut [R], &mut [R]) {
+    #[inline(always)]
+    move |parts, first, second| {
+        let lines = first.as_chunks_mut().0.iter_mut().zip(second.as_chunks_mut().0);
+        for (&entry, (first, second)) in parts.iter().zip(lines) {
+            (*first, *second) = pairs(entry);
+        }
+    }
 }
 
 /// Lets `fill` make two lines of `values` from each line of `matrix`.
