@@ -108,23 +108,20 @@ impl Equilibration {
         let given = RowSizes::new(machine, a, &ones, &ones)?;
         check_finite(a, &given)?;
         let scaling = Scaling::best(machine, a, &given.largest)?;
-        let sums_fit = vector::largest(machine.cpu, &given.sums).is_finite();
-        let row_sums =
-            sums_fit.then(|| given.sums.iter().zip(&scaling.rows.factors).map(|(sum, r)| sum * r).collect());
-        Self::measure(machine, a, scaling, row_sums)
+        Self::measure(machine, a, scaling, Some(&given.sums))
     }
 
-    /// Finds the norms under `scaling`. Where the `row_sums` are known, most matrices need no pass for that.
+    /// Finds the norms under `scaling`. Given the row sums of |A|, most matrices need no pass for that.
     pub(crate) fn measure<W: Wide>(
         machine: &Machine,
         a: Share<'_, W>,
         scaling: Scaling,
-        row_sums: Option<Vec<f64>>,
+        given_sums: Option<&[f64]>,
     ) -> Result<Self, Error> {
         let (r, c) = (&scaling.rows.factors, &scaling.columns.factors);
         let largest = |values: &[f64]| vector::largest(machine.cpu, values);
-        let row_sums = match row_sums {
-            Some(known) => known,
+        let row_sums = match given_sums.filter(|sums| largest(sums).is_finite()) {
+            Some(sums) => sums.iter().zip(r).map(|(sum, r)| sum * r).collect(),
             None => RowSizes::new(machine, a, r, &vec![1.0; r.len()])?.sums,
         };
         let norm = match c.iter().all(|&factor| factor == c[0]) {

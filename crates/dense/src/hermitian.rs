@@ -63,11 +63,8 @@ impl Hermitian {
             ));
         }
         let scales = Scales::new(roots.iter().map(|&root| -libm::ilogb(root)));
-        let sums_fit = vector::largest(machine.cpu, &given.sums).is_finite();
-        let row_sums =
-            sums_fit.then(|| given.sums.iter().zip(&scales.factors).map(|(sum, r)| sum * r).collect());
         let scaling = Scaling { rows: scales.clone(), columns: scales, has_empty_line: false };
-        let equilibration = Equilibration::measure(machine, a, scaling, row_sums)?;
+        let equilibration = Equilibration::measure(machine, a, scaling, Some(&given.sums))?;
         // The diagonal is below 4 now, and so is every entry of a positive-definite matrix.
         if equilibration.norm > 4.0 * n as f64 {
             return refuse("it has entries too large for the diagonal".to_owned());
