@@ -86,7 +86,8 @@ impl Solving<'_> {
         Ok(job.ranks.all().barrier().map(|()| system)?)
     }
 
-    /// The types of A and of X, and the shape of B. A lone process reads the values now if it will need them, since a pipe can be read only once.
+    /// The types of A and of X, and the shape of B. A lone process reads the values now if it will need them,
+    /// since a pipe can be read only once.
     fn take_input(&mut self) -> Result<([DType; 2], Vec<usize>), Failure> {
         let Common { job, runtime, .. } = self.common;
         self.system =
@@ -157,7 +158,7 @@ impl Application for Solving<'_> {
         let (settings, job) = (engine.executable().solver_settings("a")?, &self.common.job);
         let whole = engine.executable().stream("a", Direction::Input).map(|a| (a.shape[0], a.dtype))?;
         let [a, mut b] = self.system.take().map_or_else(|| self.own_share(whole, settings), Ok)?;
-        if a.is_complex() {
+        if a.is_complex() && !b.is_complex() {
             b = b.map_complex(|b| b).map_err(Error::from)?;
         }
         let start = Instant::now();
