@@ -7,13 +7,14 @@ import matplotlib.pyplot as plt
 DOCS = Path(__file__).parents[1] / "docs"
 # A label, and then the start of a row in the page and the number of its cell.
 BARS = [
+    ("Real jobs, against SciPy", "| Geometric mean", 4),
+    ("Real jobs with AVX2, against SciPy", "| Geometric mean", 5),
     ("Well-conditioned, against fp64 LAPACK", "| Well-conditioned | 8192", 5),
-    ("Well-conditioned, against dsgesv", "| Well-conditioned | 8192", 6),
+    ("Well-conditioned, against dsgesv", "| Well-conditioned | 8192", 7),
     ("Uniform, against fp64 LAPACK", "| Uniform random | 8192", 5),
-    ("Uniform, against dsgesv", "| Uniform random | 8192", 6),
-    ("Positive definite, against dposv", "| Gaussian kernel", 5),
-    ("Complex, against fp64 LAPACK", "| Complex", 5),
     ("Condition 1e12, against fp64 LAPACK", "| κ", 5),
+    ("Stack of order 8, against NumPy", "| A stack of order 8", 2),
+    ("Least squares, against dgels", "| `lstsq`, 40,000", 3),
     ("HPL-MxP in f16, against ScaLAPACK", "| `hpl` in f16", 2),
     ("Row-wise Adagrad, against repaired FBGEMM", "| Row-wise Adagrad, FBGEMM's", 2),
     ("PyTorch step in f16, against FBGEMM", "| f16 | Zipf", 3),

@@ -1,4 +1,4 @@
-"""Races `halfstep hpl` against ScaLAPACK, checks the cost model against runs, and projects it.
+"""Races `halfstep hpl` against ScaLAPACK, and checks the cost model against runs.
 
 Needs Open MPI, ScaLAPACK, and `cargo build --release --features mpi`.
 """
@@ -8,7 +8,7 @@ import math
 import os
 import subprocess
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -92,23 +92,7 @@ def check(rank: Rank) -> None:
         print(f"| {n} | {p}×{q} | {rank.seconds(n, BLOCK, p, q):.2f} | {measured:.2f} |")
 
 
-def project(rank: Rank) -> None:
-    """Nodes of 64 such cores and 256 GB, as 8 ranks that share a link of 25 GB/s."""
-    rank = replace(
-        Rank(8 * rank.updates, 8 * rank.panels, 8 * rank.rows, 8 * rank.entries),
-        bytes_a_second=25e9 / 8,
-        latency=2e-6,
-    )
-    for nodes, p, q in [(64, 16, 32), (1024, 64, 128)]:
-        n = round(math.sqrt(nodes * 0.8 * 256e9 / 4), -4)
-        seconds = rank.seconds(int(n), BLOCK, p, q)
-        rate = 2 / 3 * n**3 / seconds
-        share = rate / p / q / rank.updates
-        print(f"| {nodes} | {p}×{q} | {n:,.0f} | {seconds:,.0f} | {rate / 1e15:.2f} | {share:.0%} |")
-
-
 if __name__ == "__main__":
     race()
     print(fitted := fit())
     check(fitted)
-    project(fitted)

@@ -5,7 +5,6 @@ Usage: pip install . scipy && python bench/solve.py [--n 8192] [--rounds 5] [--o
 
 import argparse
 import ctypes
-import time
 from collections.abc import Callable
 from functools import partial
 
@@ -14,6 +13,7 @@ import scipy.linalg
 from numpy.typing import NDArray
 from scipy.linalg import cython_lapack
 from scipy.spatial.distance import cdist
+from timing import seconds
 
 import halfstep
 
@@ -40,14 +40,6 @@ def ill_conditioned(n: int, kappa: float) -> Array:
 def gaussian_kernel(n: int) -> Array:
     points = rng.normal(size=(n, 8))
     return (np.exp(-cdist(points, points, "sqeuclidean") / 8) + np.eye(n)).T
-
-
-def seconds(call: Callable[[], object]) -> float:
-    # OpenBLAS's threads spin for a while after a call, and would slow down whatever comes next.
-    time.sleep(0.3)
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
 
 
 def fp64(a: Array, b: Array) -> float:
@@ -127,12 +119,10 @@ def main() -> None:
         "complex": (lambda: well_conditioned(of_complex) + 0.5j * uniform(of_complex), [fp64, zcgesv]),
         "f64": (lambda: uniform(n // 2), [fp64]),
         "ill-conditioned": (lambda: ill_conditioned(medium, 1e12), [fp64]),
-        "small": (lambda: uniform(500), [fp64]),
-        "identity": (lambda: well_conditioned(medium), [fp64]),
     }
     for name in options.only or cases:
         a, peers = cases[name][0](), cases[name][1]
-        b = np.eye(len(a)) if name == "identity" else a @ rng.normal(size=len(a))
+        b = a @ rng.normal(size=len(a))
         race(name, a, b, peers, options.rounds, "f64" if name == "f64" else "auto")
 
 

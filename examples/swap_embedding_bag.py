@@ -13,7 +13,7 @@ def train(use_halfstep: bool) -> float:
     torch.manual_seed(0)
     scores, generator = torch.randn(WORDS), torch.Generator().manual_seed(1)
     if use_halfstep:
-        # It trains itself during backward(), and has no parameters for the optimizer to find.
+        # It trains itself during backward(), so the optimizer below does not touch it.
         table: nn.Module = EmbeddingBags([(WORDS, DIM)], dtype=torch.float16, lr=0.05)
     else:
         table = nn.EmbeddingBag.from_pretrained(torch.randn(WORDS, DIM) / 200, freeze=False, mode="sum")

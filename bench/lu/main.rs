@@ -5,8 +5,8 @@ mod delayed;
 use std::time::Duration;
 
 use halfstep_comm::{Grid, InProcess};
-use halfstep_dense::hpl::Benchmark;
-use halfstep_dense::lu::{Schedule, Sums};
+use halfstep_dense::factor::Schedule;
+use halfstep_hpl::{Benchmark, Sums};
 use halfstep_kernels::{Machine, Precision};
 
 use crate::delayed::{Delayed, Network};

@@ -3,13 +3,18 @@
 import importlib
 from types import ModuleType
 
-from . import graph
+from . import _threadpool, graph
 from ._clicks import Prediction, Training, predict, train
+from ._derived import inv, slogdet
 from ._embedding import adagrad, embedding_bag, rowwise_adagrad, rowwise_adam, sgd
+from ._factorization import Factorization, factor
 from ._files import InputWarning, read_matrix
+from ._least_squares import LeastSquaresReport, lstsq
 from ._native import VERSION as _VERSION
 from ._report import AccuracyWarning, Attempt, Report
-from ._solver import Factorization, factor, solve
+from ._solver import solve
+
+_threadpool.register()
 
 __version__: str = _VERSION
 
@@ -18,6 +23,7 @@ __all__ = [
     "Attempt",
     "Factorization",
     "InputWarning",
+    "LeastSquaresReport",
     "Prediction",
     "Report",
     "Training",
@@ -25,18 +31,21 @@ __all__ = [
     "embedding_bag",
     "factor",
     "graph",
+    "inv",
+    "lstsq",
     "predict",
     "read_matrix",
     "rowwise_adagrad",
     "rowwise_adam",
     "sgd",
+    "slogdet",
     "solve",
     "train",
 ]
 
 
 def __getattr__(name: str) -> ModuleType:
-    # `halfstep.torch` imports torch, so it waits until it is asked for.
-    if name == "torch":
-        return importlib.import_module(".torch", __name__)
+    # These import other libraries, so they wait until they are asked for.
+    if name in ("linalg", "sklearn", "torch"):
+        return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

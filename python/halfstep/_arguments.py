@@ -3,6 +3,7 @@
 import functools
 import operator
 import sys
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,13 @@ def is_tensor(given: object) -> bool:
     # A program that has not imported torch has no tensors.
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(given, torch.Tensor)
+
+
+def mark_changed(*arrays: Any) -> None:
+    """Raise the version of those that are tensors, so that autograd refuses to use what it saved of them."""
+    for array in arrays:
+        if is_tensor(array) and not array.is_inference():
+            sys.modules["torch"].autograd.graph.increment_version(array)
 
 
 def _shared(given: Any, name: str) -> tuple[NDArray[Any], bool]:
@@ -113,6 +121,18 @@ def integers(given: object, name: str) -> NDArray[np.int32 | np.int64]:
     return _vector(array, name)
 
 
+def _sample_weights(given: Any) -> Floats:
+    """16-bit weights are widened, which is exact."""
+    if isinstance(given, list | tuple):
+        given = np.asarray(given, np.float32)
+    array, is_bfloat16 = _shared(given, "weights")
+    if is_bfloat16:
+        array = (array.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    elif array.dtype not in _FORMATS:
+        raise ValueError(f"weights must be float32, float16 or bfloat16, not {array.dtype}")
+    return _vector(array.astype(np.float32, copy=False), "weights")
+
+
 @functools.cache
 def _torch_threads() -> _native.OpenMp:
     """They spin between torch's operations, so other threads would find no free core."""
@@ -127,19 +147,18 @@ def batch(
     mode: str,
     weights: object,
     threads: int | None,
+    feature_tables: Sequence[int] = (0,),
 ) -> _native.Batch:
     if mode not in ("sum", "mean", "none"):
         raise ValueError(f"mode must be 'sum', 'mean' or 'none', not {mode!r}")
     if (offsets is not None) + (lengths is not None) != (mode != "none"):
         raise ValueError("give either offsets or lengths, or neither of them with mode='none'")
-    if isinstance(weights, list | tuple):
-        weights = np.asarray(weights, np.float32)
     return _native.Batch(
         integers(indices, "indices"),
         None if offsets is None else integers(offsets, "offsets"),
         None if lengths is None else integers(lengths, "lengths"),
-        None if weights is None else _vector(_floats(weights, "weights"), "weights"),
+        None if weights is None else _sample_weights(weights),
         mode == "mean",
-        [table.spec for table in tables],
+        ([table.spec for table in tables], feature_tables),
         (check_threads(threads), _torch_threads() if tables[0].is_tensor else None),
     )

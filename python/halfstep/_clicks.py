@@ -79,8 +79,13 @@ def train(
 
     A column is given by its name, or by its number from 1. Ctrl-C leaves a checkpoint for `resume=True`.
 
+    Warns:
+        RuntimeWarning: before a run without `resume=True` discards a checkpoint, which stays if the warning
+            is raised as an error. Also if the model is worse on validation than the share of positives.
+
     Raises:
-        ValueError: for bad data or options. OSError: for a file that cannot be read or written.
+        ValueError: for bad data or options, or too little memory.
+        OSError: for a file that cannot be read or written.
         numpy.linalg.LinAlgError: if training diverges. An earlier model is then as it was.
     """
     options = {name: value for name, value in locals().items() if name not in ("file", "output")}

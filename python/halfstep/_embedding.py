@@ -77,7 +77,7 @@ def embedding_bag(
         w: the table, (rows, dim) in float32, float16 or bfloat16.
         offsets: where each bag starts, and where the last one ends. Or else give lengths.
         mode: "sum", "mean", or "none" for one row of output for each index, without offsets or lengths.
-        weights: a float32 factor for each index.
+        weights: a factor for each index, in float32, float16 or bfloat16.
         threads: one for each core by default. The result does not depend on it.
 
     Raises:
@@ -85,8 +85,10 @@ def embedding_bag(
         ValueError: for any other bad input.
     """
     table = _arguments.table(w, "w", writes=False)
+    if table.is_tensor and sys.modules["torch"].jit.is_tracing():
+        raise RuntimeError("a trace would keep this result as a constant; use halfstep.torch.EmbeddingBags")
     batch = _arguments.batch([table], indices, offsets, lengths, mode, weights, threads)
-    out = np.empty((batch.bags, table.spec[1]), np.float32)
+    out = np.empty(batch.shape, np.float32)
     batch.look_up([table.bytes], out)
     if isinstance(w, np.ndarray):
         return out
@@ -223,3 +225,4 @@ def _update(
     batch = _arguments.batch([table], indices, offsets, lengths, mode, weights, threads)
     step = next(_steps) if step is None else step
     batch.update([(table.bytes, row_state, value_state)], gradient, optimizer, step)
+    _arguments.mark_changed(w, of_rows and of_rows[0], of_values and of_values[0])

@@ -1,7 +1,9 @@
 """What a solve says about its result."""
 
 import json
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
+from typing import Any
 
 
 class AccuracyWarning(RuntimeWarning):
@@ -15,7 +17,8 @@ class Attempt:
     precision: str
     factorization: str
     outcome: str
-    """solved, not_converged, too_slow, ill_conditioned, pivot_growth, singular or not_positive_definite."""
+    """solved, not_converged, too_slow, ill_conditioned, badly_scaled, pivot_growth, singular,
+    not_positive_definite or abandoned."""
     iterations: int
     seconds: float
 
@@ -27,7 +30,7 @@ class Report:
     n: int
     right_hand_sides: int
     precision: str
-    """The precision of the factors that gave x."""
+    """The narrowest precision in the factors that gave x."""
     factorization: str
     """lu or cholesky."""
     attempts: tuple[Attempt, ...]
@@ -43,10 +46,17 @@ class Report:
     isa: str
     threads: int
     seconds: float
+    panels: dict[str, int] = field(default_factory=dict, hash=False)
+    """How many panels of the factors had each precision."""
+    error_estimate: float = math.nan
+    """An estimate of the largest ‖x − x*‖∞ / ‖x*‖∞ of any column, where x* is the exact solution."""
 
 
 def parse_report(text: str) -> Report:
-    fields = json.loads(text)
-    fields["attempts"] = tuple(Attempt(**attempt) for attempt in fields["attempts"])
-    fields["warnings"] = tuple(fields["warnings"])
-    return Report(**fields)
+    return Report(**report_fields(json.loads(text)))
+
+
+def report_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a report in JSON, with the types that `Report` has."""
+    attempts = tuple(Attempt(**attempt) for attempt in fields["attempts"])
+    return fields | {"attempts": attempts, "warnings": tuple(fields["warnings"])}

@@ -1,20 +1,26 @@
 """Dense linear systems."""
 
-import math
-import warnings
 from typing import Any, Literal, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from . import _native
-from ._arguments import check_threads
-from ._report import AccuracyWarning, Report, parse_report
+from ._matrices import (
+    Accuracy,
+    Array,
+    Assume,
+    Precision,
+    as_array,
+    new_solver,
+    side_by_side,
+    stacked_like,
+    warn,
+)
+from ._report import Report, parse_report
+from ._stack import solve_stack
 
-Array = NDArray[Any]
-Precision = Literal["auto", "i16", "bf16", "f16", "f32", "f64"]
-Assume = Literal["auto", "general", "positive-definite"]
-Trans = Literal["N", "T", "H", 0, 1, 2]
+Errors = Literal["raise", "nan"]
 
 
 @overload
@@ -27,6 +33,8 @@ def solve(
     threads: int | None = ...,
     *,
     force: bool = ...,
+    accuracy: Accuracy = ...,
+    errors: Errors = ...,
     report: Literal[False] = ...,
 ) -> Array: ...
 @overload
@@ -39,6 +47,8 @@ def solve(
     threads: int | None = ...,
     *,
     force: bool = ...,
+    accuracy: Accuracy = ...,
+    errors: Errors = ...,
     report: Literal[True],
 ) -> tuple[Array, Any]: ...
 def solve(
@@ -50,136 +60,60 @@ def solve(
     threads: int | None = None,
     *,
     force: bool = False,
+    accuracy: Accuracy = "standard",
+    errors: Errors = "raise",
     report: bool = False,
 ) -> Array | tuple[Array, Any]:
     """Solve a @ x = b to float64 accuracy, with the shapes of numpy.linalg.solve.
 
     a is (..., n, n), and b is (n,) or (..., n, k). x is float64, or complex128 if a or b is complex. A matrix
-    of either type in C or Fortran order is read in place; anything else is converted first.
+    of either type in C or Fortran order is read in place; anything else is converted first. A matrix
+    that is broadcast over several b is factored once. A stack gives at most one warning, which counts the
+    systems concerned and names the first.
 
     Args:
         precision: that of the first factors. "auto" picks the fastest that is likely to succeed.
         assume: "auto" tries Cholesky where it may exist, "general" never, and "positive-definite" insists.
         fallback: whether factors that fail are followed by wider ones.
-        threads: one for each core by default. The result does not depend on it.
+        threads: by default HALFSTEP_NUM_THREADS, OMP_NUM_THREADS, or one for each core. The result does not
+            depend on it.
         force: return the best x, with a warning, even if a is singular or x fails the checks.
-        report: return (x, Report) instead of x. A stack of a gives a list of them, and an empty a none.
+        accuracy: "standard" gives an x about as accurate as LAPACK's, or better. "full" refines until x is
+            right to the last bit or two of its largest entry.
+        errors: with "nan", a system that is singular, not as assumed, not finite or not solved gives an x of
+            NaN and a warning instead of an exception, and the rest of a stack is solved.
+        report: return (x, Report) instead of x. A stack of a gives a list of them, and an empty a none. None
+            stands in the place of a report whose x has NaN. x does not depend on this option.
 
     Raises:
         ValueError: for a wrong shape or type, a NaN or an infinity, or a size that memory cannot hold.
         numpy.linalg.LinAlgError: if a is singular or not as assumed, or no x passed the checks.
     """
-    solver = _native.Solver(precision, assume, bool(fallback), bool(force), check_threads(threads))
-    a, b = _array(a, "a", 2), _array(b, "b", 1)
-    if a.ndim == 2 and a.shape != (0, 0):
-        x, text = solver.solve(a, _columns(b))
-        x, reports = _shaped_like(x, b), _warned(parse_report(text))
-        return (x, reports) if report else x
-    x, texts = _solve_stack(solver, a, b, report)
-    each = []
-    for number, text in texts:
-        each.append(_warned(parse_report(text), f"system {number} of the stack: "))
-    return (x, each) if report else x
+    if errors not in ("raise", "nan"):
+        raise ValueError(f'errors must be "raise" or "nan", not {errors!r}')
+    gives_nan = errors == "nan"
+    solver = new_solver(precision, assume, fallback, threads, force, accuracy)
+    a = as_array(a, "a", 2)
+    b = as_array(b, "b", 1)
+    reports: Report | list[Report | None] | None
+    if a.ndim > 2 or a.shape == (0, 0):
+        x, messages, reports = solve_stack(solver, a, b, gives_nan, bool(report))
+    elif b.ndim > 2:
+        x, messages, reports = _solve_stack_of_b(solver, a, b, gives_nan, bool(report))
+    else:
+        x, messages, text = solver.solve(a, b, gives_nan, bool(report))
+        reports = None if text is None else parse_report(text)
+    if messages:
+        warn(messages)
+    return (x, reports) if report else x
 
 
-class Factorization:
-    """A matrix with its factors, from `factor`. It can be used from several threads at once."""
-
-    def __init__(self, native: _native.Factorization) -> None:
-        self._native = native
-
-    @property
-    def report(self) -> Report:
-        """How the first factors were found, with the condition estimate."""
-        return parse_report(self._native.report())
-
-    @overload
-    def solve(self, b: ArrayLike, trans: Trans = ..., *, report: Literal[False] = ...) -> Array: ...
-    @overload
-    def solve(self, b: ArrayLike, trans: Trans = ..., *, report: Literal[True]) -> tuple[Array, Report]: ...
-    def solve(
-        self, b: ArrayLike, trans: Trans = "N", *, report: bool = False
-    ) -> Array | tuple[Array, Report]:
-        """Solve a @ x = b, with the checks and the fallback of `halfstep.solve`.
-
-        With trans="T" the matrix is a.T, and with "H" it is a.conj().T. SciPy's 0, 1 and 2 mean the same.
-        """
-        b = _array(b, "b", 1)
-        x, text = self._native.solve(_columns(b), str(trans).upper())
-        x, own = _shaped_like(x, b), _warned(parse_report(text))
-        return (x, own) if report else x
-
-
-def factor(
-    a: ArrayLike,
-    precision: Precision = "auto",
-    assume: Assume = "auto",
-    fallback: bool = True,
-    threads: int | None = None,
-    *,
-    force: bool = False,
-    copy: bool = True,
-) -> Factorization:
-    """Factor one matrix once, to solve with it many times. The options and the errors are those of `solve`.
-
-    Every solve is refined against a itself, so the result keeps a copy. With copy=False it keeps your array
-    instead, which must then stay unchanged. For hundreds of separate solves, precision="f64" is fastest.
-    """
-    solver = _native.Solver(precision, assume, bool(fallback), bool(force), check_threads(threads))
-    if (a := _array(a, "a", 2)).ndim > 2:
-        raise ValueError(f"a must be 2-D, but its shape is {a.shape}")
-    return Factorization(solver.factor(a, bool(copy)))
-
-
-def _solve_stack(
-    solver: _native.Solver, a: Array, b: Array, wants_reports: bool
-) -> tuple[Array, list[tuple[int, str]]]:
-    columns, n = b[:, np.newaxis] if b.ndim == 1 else b, a.shape[-1]
-    if a.shape[-2] != n or columns.shape[-2] != n:
-        raise ValueError(f"a must be (..., n, n) and b (n,) or (..., n, k), not {a.shape} and {b.shape}")
-    stack, count = np.broadcast_shapes(a.shape[:-2], columns.shape[:-2]), math.prod(a.shape[:-2])
-    x, texts = np.empty(stack + columns.shape[-2:], np.result_type(a, b)), []
-    if x.size:
-        # Numbers are broadcast in the place of the matrices, which would be copied.
-        which = np.broadcast_to(np.arange(count, dtype=np.int64).reshape(a.shape[:-2]), stack).flatten()
-        each_b = np.ascontiguousarray(np.broadcast_to(columns, x.shape)).reshape(-1, *x.shape[-2:])
-        each_a = np.ascontiguousarray(a).reshape(count, n, n)
-        texts = solver.solve_stack(each_a, which, each_b, x.reshape(-1).view(np.float64), wants_reports)
-    return (x[..., 0] if b.ndim == 1 else x), texts
-
-
-def _array(given: ArrayLike, name: str, fewest_axes: int) -> Array:
-    """Aligned float64 or complex128 values in C or Fortran order, without a copy if they are that already."""
-    if hasattr(given, "toarray"):
-        raise ValueError(f"{name} is sparse, and halfstep solves dense systems: pass {name}.toarray()")
-    if np.ma.is_masked(given):
-        raise ValueError(f"{name} has masked entries")
-    array = np.asarray(given)
-    wide = np.dtype(np.complex128 if array.dtype.kind == "c" else np.float64)
-    if array.dtype.kind not in "fiubc" or array.dtype.itemsize > wide.itemsize:
-        raise ValueError(
-            f"{name} must hold real or complex numbers of up to 64 bits a part, not {array.dtype}"
-        )
-    if array.ndim < fewest_axes:
-        raise ValueError(f"{name} must be at least {fewest_axes}-D, but its shape is {array.shape}")
-    return np.require(array, wide, ["A", "E", "F" if array.flags.f_contiguous else "C"])
-
-
-def _columns(b: Array) -> Array:
-    """The right-hand sides of one matrix, side by side."""
-    if b.ndim <= 2:
-        return b[:, np.newaxis] if b.ndim == 1 else b
-    count = math.prod(b.shape[:-2]) * b.shape[-1]
-    return np.ascontiguousarray(np.moveaxis(b, -2, 0)).reshape(b.shape[-2], count)
-
-
-def _shaped_like(x: Array, b: Array) -> Array:
-    if b.ndim <= 2:
-        return x[:, 0] if b.ndim == 1 else x
-    return np.moveaxis(x.reshape(len(x), *b.shape[:-2], b.shape[-1]), 0, -2)
-
-
-def _warned(report: Report, prefix: str = "") -> Report:
-    for warning in report.warnings:
-        warnings.warn(prefix + warning, AccuracyWarning, stacklevel=3)
-    return report
+def _solve_stack_of_b(
+    solver: _native.Solver, a: Array, b: Array, gives_nan: bool, wants_report: bool
+) -> tuple[Array, list[str], Report | None]:
+    """One matrix with a stack of b is one system with many columns, unless some b must fail alone."""
+    x, messages, text = solver.solve(a, side_by_side(b), gives_nan, wants_report)
+    if gives_nan and x.size and np.isnan(x[0, 0]):
+        x, messages, _ = solve_stack(solver, a, b, gives_nan, False)
+        return x, messages, None
+    return stacked_like(x, b), messages, None if text is None else parse_report(text)

@@ -49,7 +49,6 @@ def assert_nothing_changed():
     "line",
     [
         "solve a.npy -o old.csv",
-        "solve a.npy --save-exe old.csv",
         "train clicks.csv -o old.csv",
         "predict model clicks.csv -o old.csv",
     ],
@@ -58,6 +57,17 @@ def test_a_full_disk_keeps_the_earlier_file(line):
     done = run(line, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)))
     assert done.returncode == 1 and "File too large" in done.stderr, done.stderr
     assert_nothing_changed()
+
+
+def test_a_full_disk_keeps_the_earlier_executable(tmp_path):
+    assert run("demo --panels 2 --compile-only --save-exe old.exe").returncode == 0
+    before = (tmp_path / "old.exe").read_bytes()
+    done = run(
+        "solve a.npy --save-exe old.exe",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)),
+    )
+    assert done.returncode == 1 and "File too large" in done.stderr, done.stderr
+    assert (tmp_path / "old.exe").read_bytes() == before
 
 
 @pytest.mark.parametrize("line", ["solve a.npy", "predict model clicks.csv", "completions zsh", "--help"])
@@ -108,7 +118,9 @@ def work(number):
 
 
 def test_calls_from_many_threads_give_the_bits_of_one():
-    factors, b = halfstep.factor(regular(700)), np.ones(700)
+    # A named precision keeps the factors from moving to f64 on the way.
+    factors = halfstep.factor(regular(700), precision="i16")
+    b = np.ones(700)
     with ThreadPoolExecutor(12) as pool:
         results = list(pool.map(lambda number: (work(number), factors.solve(b).tobytes()), range(48)))
     assert results == [(work(number), factors.solve(b).tobytes()) for number in range(48)]

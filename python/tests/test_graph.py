@@ -2,6 +2,8 @@ import gc
 import os
 import runpy
 import signal
+import subprocess
+import sys
 import threading
 import weakref
 from pathlib import Path
@@ -103,6 +105,117 @@ def test_a_lent_matrix_lives_as_long_as_its_factors():
     assert alive() is None
 
 
+def test_every_run_warns_for_any_step_on_any_replica():
+    graph = Graph()
+    factors = graph.factors("f", 2)
+    factor = graph.factor(factors, graph.input("a", (2, 2), "f64"))
+    graph.program("p", repeat(2, factor, graph.read("x", graph.solve(factors, graph.constant([1.0, 1.0])))))
+    graph.per_replica("a")
+    engine = Engine(graph.compile(), "model", replicas=2)
+    matrices = np.tile(np.eye(2), (2, 2, 1, 1))
+    engine.run("p", {"a": matrices})
+    matrices[1, 0] = [[1, 1], [1, 1 + 1e-14]]
+    for _ in range(2):
+        with pytest.warns(halfstep.AccuracyWarning, match="on replica 1, the matrix is ill-conditioned"):
+            engine.run("p", {"a": matrices})
+
+
+def test_a_gradient_of_nan_ends_a_repeat_with_the_earlier_steps_standing():
+    graph = Graph()
+    w = graph.variable("w", 2)
+    graph.program("p", repeat(3, graph.minimize(w @ graph.input("x", 2), [w], Optimizer("sgd", lr=0.5))))
+    engine = Engine(graph.compile())
+    with pytest.raises(ValueError, match='"w" cannot take a step'):
+        engine.run("p", {"x": [[2, 4], [1, np.nan], [2, 4]]})
+    assert engine["w"].tolist() == [-1, -2]
+
+
+def test_the_axis_of_the_replicas_comes_before_that_of_the_steps():
+    graph = Graph()
+    graph.program("p", repeat(3, graph.read("x", graph.input("x", 4))))
+    graph.per_replica("x")
+    engine = Engine(graph.compile(), "model", replicas=2)
+    x = np.arange(24, dtype="f").reshape(2, 3, 4)
+    np.testing.assert_array_equal(engine.run("p", {"x": x})["x"], x)
+    np.testing.assert_array_equal(engine.run("p", {"x": x[:, 0]})["x"][:, 2], x[:, 0])
+    with pytest.raises(ValueError, match="2 replicas first"):
+        engine.run("p", {"x": x.swapaxes(0, 1)})
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [
+        ("i32", 2**31),
+        ("i32", -(2**40)),
+        ("i32", 0.5),
+        ("i32", np.nan),
+        ("i64", 2**63),
+        ("i64", 2.0**63),
+        ("i64", 2**70),
+        ("f16", 70_000),
+        ("bf16", 1e39),
+        ("f32", -1e39),
+        ("f32", 10**39),
+        ("f64", 10**400),
+    ],
+)
+def test_a_value_that_does_not_fit_its_type_is_refused_on_every_way_in(dtype, value):
+    graph = Graph()
+    v = graph.variable("v", 1, dtype)
+    graph.program("p", graph.write("x", v))
+    engine = Engine(graph.compile())
+    for call in [
+        lambda: graph.variable("w", 1, dtype, init=value),
+        lambda: graph.variable("w", 1, dtype, init=[value]),
+        lambda: graph.constant(np.array([value]), dtype),
+        lambda: graph.assign(v, value),
+        lambda: engine.__setitem__("v", [value]),
+        lambda: engine.run("p", {"x": [value]}),
+        lambda: engine.run("p", {"x": [np.array(value)]}),
+        lambda: engine.lend("x", [value]),
+    ]:
+        with pytest.raises(ValueError):
+            call()
+    assert engine["v"] == 0
+
+
+def test_values_that_fit_are_kept():
+    graph = Graph()
+    graph.variable("large", 2, "i64", init=2**63 - 1)
+    graph.variable("whole", 2, "i32", init=[-(2.0**31), 7.0])
+    graph.variable("masked", 3, "f16", init=[-np.inf, np.nan, 0.1])
+    engine = Engine(graph.compile())
+    assert engine["large"].tolist() == [2**63 - 1] * 2
+    assert engine["whole"].tolist() == [-(2**31), 7]
+    np.testing.assert_array_equal(engine["masked"], np.float16([-np.inf, np.nan, 0.1]))
+
+
+def test_a_step_can_be_joined_from_very_many_and_its_parts_stay_usable():
+    graph = Graph()
+    x = graph.constant(1.0)
+    first = step = graph.read("0", x)
+    for number in range(1, 100_000):
+        step = step & graph.read(str(number), x)
+    graph.program("all", step)
+    del step
+    graph.program("first", first)
+    engine = Engine(graph.compile())
+    assert sum(engine.run("all").values()) == 100_000
+    assert engine.run("first") == {"0": 1}
+
+
+def test_the_command_reports_a_replica_whose_thread_cannot_start(tmp_path):
+    graph = Graph()
+    graph.program("p", graph.read("count", graph.replicas()))
+    graph.compile().save(tmp_path / "exe")
+    flags = ["--program", "p", "--device", "model", "--replicas", "3", "--threads", "1"]
+    command = [sys.executable, "-m", "halfstep", "run", tmp_path / "exe", *flags]
+    # No system grants a stack of this size.
+    environment = os.environ | {"RUST_MIN_STACK": str(2**60)}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 1 and done.stderr.startswith("error: cannot start 3 threads")
+
+
 def test_ctrl_c_ends_a_run():
     graph = Graph()
     count = graph.variable("count", (), "f64")
@@ -112,6 +225,16 @@ def test_ctrl_c_ends_a_run():
     with pytest.raises(KeyboardInterrupt):
         engine.run("forever")
     assert engine["count"] > 0
+
+
+def test_ctrl_c_ends_tuning():
+    graph = Graph()
+    # Far more work than the test could wait for.
+    for number in range(100_000):
+        graph.factors(str(number), 100)
+    threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        graph.compile(tune=True)
 
 
 def test_the_example_fits_a_head_on_its_embeddings():

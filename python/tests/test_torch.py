@@ -12,7 +12,7 @@ import torch
 from torch.testing import assert_close
 
 import halfstep
-from halfstep.torch import EmbeddingBags
+from halfstep.torch import Embedding, EmbeddingBags, dense_parameters
 
 SHAPES = [(30, 5), (8, 16)]
 
@@ -103,7 +103,7 @@ def test_only_a_backward_pass_in_training_changes_the_tables():
         bags(indices, offsets).backward(grad * torch.nan)
     with pytest.raises(IndexError, match="table 1 has 8 rows"):
         bags(indices + 8, offsets)
-    assert same(bags.float().half().to("cpu"), module()) and not list(bags.parameters())
+    assert same(bags.float().half().to("cpu"), module()) and not list(dense_parameters(bags))
     bags.lr = 0.0
     assert_close(train(bags).weights(), module().weights(), atol=0, rtol=0)
     bags.lr = 0.1
@@ -143,6 +143,135 @@ def test_the_default_dtype_and_a_broadcast_gradient_do_no_harm():
     assert same(bags, expected)
 
 
+@pytest.mark.parametrize("duplicates", ["sum", "sequential"])
+@pytest.mark.parametrize("mode", ["sum", "mean"])
+def test_features_that_share_a_table_are_one_batch_of_it(mode, duplicates):
+    options = {"dtype": torch.float32, "mode": mode, "duplicates": duplicates, "padding_idx": 1}
+    shared = module(feature_tables=[0, 1, 0], accumulation_steps=2, **options)
+    apart = [EmbeddingBags.from_pretrained(weight, freeze=False, **options) for weight in shared.weights()]
+    indices = torch.randint(8, (3, 10, 4))
+    grad = torch.randn(10, 26)
+    first = apart[0](torch.cat([indices[0], indices[2]]))
+    expected = torch.cat([first[:10], apart[1](indices[1]), first[10:]], 1)
+    assert torch.equal(shared(indices), expected)
+
+    expected.backward(grad)
+    shared(indices[:, :3]).backward(grad[:3])
+    shared(indices[:, 3:]).backward(grad[3:])
+    assert_close(shared.weights(), [own.weights()[0] for own in apart], atol=0, rtol=0)
+    with pytest.raises(IndexError, match="table 0 has 30 rows"):
+        shared(torch.tensor([0, 0, 30]).view(3, 1, 1))
+
+
+@pytest.mark.parametrize("feature_tables", [[], [0], [0, 1, 2], [0, 1, -1]])
+def test_features_must_name_the_tables(feature_tables):
+    with pytest.raises(ValueError, match="feature_tables"):
+        module(feature_tables=feature_tables)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_sample_weights_may_have_16_bits(dtype):
+    indices, offsets, grad = batch(0)
+    narrow = torch.randn(len(indices), dtype=dtype, requires_grad=True)
+    wide = narrow.detach().float().requires_grad_()
+    modules = [module(), module()]
+    for bags, weights in zip(modules, (narrow, wide), strict=True):
+        bags(indices, offsets, weights).backward(grad)
+    assert same(*modules)
+    assert torch.equal(narrow.grad, wide.grad.to(dtype))
+    table = modules[0].weights()[0]
+    pooled = [halfstep.embedding_bag(table, indices, offsets, weights=weights) for weights in (narrow, wide)]
+    assert torch.equal(*pooled)
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (5,), (2, 3, 4)])
+def test_embedding_trains_as_torchs_does(shape):
+    weight = torch.randn(4, 3)
+    theirs = torch.nn.Embedding.from_pretrained(weight.clone(), freeze=False, padding_idx=-1)
+    ours = Embedding.from_pretrained(weight, freeze=False, padding_idx=-1, optimizer="sgd", lr=0.1)
+    indices = torch.randint(4, shape)
+    assert_close(ours(indices), theirs(indices))
+    for table in (ours, theirs):
+        table(indices).square().sum().backward()
+    torch.optim.SGD(theirs.parameters(), lr=0.1).step()
+    assert_close(ours.weight, theirs.weight)
+    assert (ours.num_embeddings, ours.embedding_dim, ours.padding_idx) == (4, 3, 3)
+
+
+def test_an_embeddings_weight_is_used_as_torchs_is():
+    table = Embedding(4, 3)
+    indices = torch.tensor([1])
+    table.weight.requires_grad = False
+    assert not table(indices).requires_grad
+    table.weight.requires_grad_()
+    assert table(indices).requires_grad
+    table.weight.data = torch.ones(4, 3)
+    assert table(indices).sum() == 3
+    torch.nn.init.constant_(table.weight, 2)
+    assert table(indices).sum() == 6
+    assert type(pickle.loads(pickle.dumps(table.weight))) is torch.Tensor
+    with pytest.raises(ValueError, match="cannot be tied to Linear.weight"):
+        torch.nn.Linear(3, 4).weight = table.weight
+
+
+def test_pretrained_tables_are_frozen_copies_in_their_own_dtype():
+    weights = [torch.randn(shape, dtype=torch.bfloat16) for shape in SHAPES]
+    bags = EmbeddingBags.from_pretrained(weights)
+    assert_close(bags.weights(), weights, atol=0, rtol=0)
+    assert bags.weights()[0].data_ptr() != weights[0].data_ptr()
+    assert not bags(*batch(0)[:2]).requires_grad
+    assert Embedding.from_pretrained(weights[0].double().numpy()).weight.dtype == torch.float32
+
+
+def test_a_value_too_large_for_the_table_is_refused():
+    wide = module(dtype=torch.float32)
+    wide.weights()[1][3, 2] = -70_000
+    narrow = train(module())
+    with pytest.raises(ValueError, match=r"tables.1.weight\[3, 2\] is -70000"):
+        narrow.load_state_dict(wide.state_dict())
+    assert same(narrow, train(module()))
+    with pytest.raises(ValueError, match="holds at most 65504"):
+        EmbeddingBags.from_pretrained(wide.weights(), dtype=torch.float16)
+
+
+def test_a_file_keeps_how_bags_are_formed(tmp_path):
+    settings = {
+        "mode": "mean",
+        "include_last_offset": False,
+        "accumulation_steps": 3,
+        "feature_tables": (1, 0, 1),
+    }
+    loaded = through_file(module(**settings), tmp_path / "tables")
+    assert {name: getattr(loaded, name) for name in settings} == settings
+    assert EmbeddingBags.load(tmp_path / "tables", mode="sum").mode == "sum"
+    with pytest.raises(TypeError, match="the file decides the dtype"):
+        EmbeddingBags.load(tmp_path / "tables", dtype=torch.bfloat16)
+    with pytest.raises(TypeError, match="no bags"):
+        Embedding(3, 2, mode="mean")
+    table = Embedding(3, 2, padding_idx=1)
+    table.save(tmp_path / "table")
+    assert_close(Embedding.load(tmp_path / "table")(torch.arange(3)), table(torch.arange(3)))
+
+
+def test_a_file_of_version_2_opens():
+    bags = EmbeddingBags.load(Path(__file__).parents[2] / "crates/halfstep/tests/version-2/tables")
+    assert bags(torch.tensor([0, 1, 1]), torch.tensor([0, 2])).tolist() == [[2, 3, 3, 4]]
+
+
+def test_what_version_1_stored_opens():
+    stored = torch.load(Path(__file__).with_name("torch-version-1.pt"), weights_only=False)
+    fresh = torch.nn.Sequential(EmbeddingBags([(10, 4)], torch.float32, lr=0.1), torch.nn.Linear(4, 1))
+    fresh.load_state_dict(stored["state_dict"])
+    assert fresh.state_dict().keys() == stored["state_dict"].keys()
+    for model in (stored["model"], fresh):
+        optimizer = torch.optim.Adam(dense_parameters(model))
+        optimizer.load_state_dict(copy.deepcopy(stored["optimizer"]))
+        optimizer.zero_grad()
+        model(stored["indices"]).sum().backward()
+        optimizer.step()
+        assert_close(model(stored["indices"]), stored["after_a_step"])
+
+
 THREADS = """
 import os, torch, halfstep.torch
 
@@ -173,6 +302,34 @@ assert not any("halfstep" in name for name in names), names
 )
 def test_it_works_on_torchs_threads_and_after_a_fork():
     subprocess.run([sys.executable, "-W", "ignore", "-c", THREADS], check=True, timeout=120)
+
+
+# PyPI's torch runs on GCC's OpenMP runtime, which hangs after a fork. This gives any torch that runtime.
+FIRST_CALL_IN_CHILD = """
+import ctypes, os, signal, sys, numpy, torch
+
+if sys.argv[1] == "parent":
+    import halfstep
+torch._C.__file__ = sys.argv[2]
+ctypes.CDLL(sys.argv[2]).GOMP_parallel(ctypes.CDLL(None).getpid, None, 2, 0)
+table = torch.from_numpy(numpy.full((80_000, 64), 2, "float32"))
+if os.fork() == 0:
+    import halfstep
+    signal.alarm(30)
+    pooled = halfstep.embedding_bag(table, numpy.arange(80_000), lengths=[40] * 2000, threads=2)
+    os._exit(int((pooled.numpy() != 80).any()))
+sys.exit(os.wait()[1] != 0)
+"""
+
+# By its path, since conda has LLVM's runtime under the same name.
+GNU_OPENMP = next(Path("/usr/lib").glob("*/libgomp.so.1"), None)
+
+
+@pytest.mark.skipif(GNU_OPENMP is None, reason="needs the system's libgomp")
+@pytest.mark.parametrize("importer", ["parent", "child"])
+def test_the_first_call_may_come_in_a_forked_worker(importer):
+    command = [sys.executable, "-W", "ignore", "-c", FIRST_CALL_IN_CHILD, importer, GNU_OPENMP]
+    subprocess.run(command, check=True, timeout=120)
 
 
 def test_the_example_learns_as_well_as_torch():

@@ -42,6 +42,18 @@ pub(crate) fn run(common: &Common) -> Result<(), Failure> {
         ("model", "portable kernels, and any number of replicas in one process".to_owned()),
     ];
     let cores: Vec<_> = cores.iter().map(|core| core.0).collect();
-    let cpu = json!({"name": "cpu", "isa": isa, "kernels": chosen.name(), "precision": chosen.fastest(), "core": Processor::core(), "l2_bytes": chosen.l2_bytes(), "threads": threads, "cores": cores, "held": held, "instruction_sets": sets, "features": features});
+    let cpu = json!({
+        "name": "cpu",
+        "isa": isa,
+        "kernels": chosen.name(),
+        "precision": chosen.fastest(),
+        "core": Processor::core(),
+        "l2_bytes": chosen.l2_bytes(),
+        "threads": threads,
+        "cores": cores,
+        "held": held,
+        "instruction_sets": sets,
+        "features": features,
+    });
     print(common.json, &json!({"devices": [cpu, {"name": "model", "isa": "portable"}]}), &lines)
 }

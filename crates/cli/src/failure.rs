@@ -1,22 +1,24 @@
 //! Turns errors into a message and an exit code.
 
 use std::fmt::Display;
-use std::io::Write;
 
 use halfstep::io::ReadError;
 use halfstep::{Error, ErrorKind, clicks, graph};
 use halfstep_comm::CommError;
-
-use crate::launch::is_silent;
+use halfstep_graph::Contradiction;
+use halfstep_io::Escaped;
 
 pub(crate) struct Failure {
     kind: ErrorKind,
+    /// One line, whatever characters it holds.
     message: String,
+    /// The lines that follow it.
+    details: Vec<String>,
 }
 
 impl Failure {
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: message.to_string(), details: Vec::new() }
     }
 
     pub(crate) fn bad_input(message: impl Display) -> Self {
@@ -34,7 +36,19 @@ impl Failure {
 
     /// Adds what the user could try.
     pub(crate) fn with_hint(self, hint: &str) -> Self {
-        Self { message: format!("{}\nhint: {hint}", self.message), ..self }
+        self.with_lines([format!("hint: {hint}")])
+    }
+
+    /// Adds lines below the message.
+    pub(crate) fn with_lines(mut self, lines: impl IntoIterator<Item = impl Display>) -> Self {
+        self.details.extend(lines.into_iter().map(|line| line.to_string()));
+        self
+    }
+
+    /// All its lines. They are escaped before they are joined, so the only newlines are those between them.
+    pub(crate) fn text(&self) -> String {
+        let lines = std::iter::once(&self.message).chain(&self.details);
+        lines.map(|line| Escaped(line).to_string()).collect::<Vec<_>>().join("\n")
     }
 
     pub(crate) fn message(&self) -> &str {
@@ -43,12 +57,6 @@ impl Failure {
 
     pub(crate) fn exit_code(&self) -> u8 {
         self.kind.exit_code()
-    }
-
-    /// Prints the message, and returns the exit code.
-    pub(crate) fn announce(self) -> u8 {
-        say_error(self.message());
-        self.exit_code()
     }
 }
 
@@ -76,20 +84,14 @@ impl From<clicks::Error> for Failure {
     }
 }
 
+impl From<Contradiction> for Failure {
+    fn from(contradiction: Contradiction) -> Self {
+        Self::bad_input(contradiction)
+    }
+}
+
 impl From<ReadError> for Failure {
     fn from(error: ReadError) -> Self {
         Self::bad_input(error)
     }
-}
-
-/// A line on standard error. If that is closed there is nobody to tell.
-pub(crate) fn say(label: &str, message: impl Display) {
-    if !is_silent() {
-        let _ = writeln!(std::io::stderr(), "{label}: {message}");
-    }
-}
-
-/// From any rank, and in one piece, so that the launcher's own words do not cut into it.
-pub(crate) fn say_error(message: &str) {
-    let _ = std::io::stderr().write_all(format!("error: {message}\n").as_bytes());
 }

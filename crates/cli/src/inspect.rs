@@ -10,20 +10,26 @@ use serde_json::{Value, json};
 use crate::arguments::{Common, Inspect};
 use crate::failure::Failure;
 use crate::runtime::refuse_compiler_flags;
-use crate::summary::{print, print_text};
+use crate::summary::print;
+use crate::terminal::print_lines;
 
 pub(crate) fn run(arguments: &Inspect, common: &Common) -> Result<(), Failure> {
     refuse_compiler_flags(common)?;
     let path = &arguments.file;
     if arguments.dot {
-        return print_text(&Executable::load(path)?.dot());
+        return print_lines(Executable::load(path)?.dot().lines());
     }
     let kind = kind_of(path).map_err(Failure::bad_input)?;
     let fields = if kind == Model::KIND.name {
         Model::load(path)?.describe()
     } else if kind == TABLES.name {
         let tables = Tables::load(path).map_err(Failure::bad_input)?;
-        json!({"kind": TABLES.name, "format_version": TABLES.version, "steps": tables.steps(), "tables": tables.specs()})
+        json!({
+            "kind": TABLES.name,
+            "format_version": tables.format_version(),
+            "steps": tables.steps(),
+            "tables": tables.specs(),
+        })
     } else {
         Executable::load(path)?.describe()
     };

@@ -10,6 +10,9 @@ mod hpl;
 mod inspect;
 mod launch;
 mod logging;
+mod lstsq;
+mod matrix_files;
+mod paths;
 mod predict;
 mod progress;
 mod run;
@@ -17,6 +20,8 @@ mod runtime;
 mod solve;
 mod solving;
 mod summary;
+mod terminal;
+mod trace;
 mod train;
 
 use std::ffi::OsString;
@@ -29,15 +34,11 @@ use crate::launch::Job;
 
 /// Runs the command line `arguments`, of which the first is the program's name, and returns the exit code.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
-    launch::around(|job| match Arguments::try_parse_from(arguments) {
+    let words: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
+    launch::around(|job| match Arguments::try_parse_from(&words) {
         Ok(arguments) => execute(arguments, job),
-        Err(error) if error.use_stderr() => {
-            let text = error.render().to_string();
-            Err(Failure::bad_input(
-                text.strip_prefix("error: ").unwrap_or(&format!("a command is needed\n\n{text}")).trim_end(),
-            ))
-        }
-        Err(_) if launch::is_silent() => Ok(()),
+        Err(error) if error.use_stderr() => Err(arguments::explain(error, &words)),
+        Err(_) if terminal::is_silent() => Ok(()),
         Err(help) => help.print().map_err(Failure::other),
     })
 }
@@ -52,9 +53,18 @@ fn execute(Arguments { command, mut common }: Arguments, job: Job) -> Result<(),
     }
     common.job = if needs_one_rank { Job::default() } else { job };
     common.threads = common.threads.or(common.job.threads);
+    // An HPL.dat names an output file. It is read only once, since it may be a pipe.
+    let dat = match &command {
+        Command::Hpl(arguments) => arguments.dat.as_deref().map(halfstep_io::hpl::read).transpose()?,
+        _ => None,
+    };
+    if common.job.ranks.is_first() {
+        paths::check(&command, &common, dat.as_ref())?;
+    }
     logging::around(&common, || match &command {
         Command::Solve(arguments) => solve::run(arguments, &common),
-        Command::Hpl(arguments) => hpl::run(arguments, &common),
+        Command::Lstsq(arguments) => lstsq::run(arguments, &common),
+        Command::Hpl(arguments) => hpl::run(arguments, dat.as_ref(), &common),
         Command::Train(arguments) => train::run(arguments, &common),
         Command::Predict(arguments) => predict::run(arguments, &common),
         Command::Demo(arguments) if arguments.problem == Problem::Clicks => {
@@ -67,7 +77,7 @@ fn execute(Arguments { command, mut common }: Arguments, job: Job) -> Result<(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Arguments::command(), "halfstep", &mut script);
-            summary::print_text(&String::from_utf8_lossy(&script))
+            terminal::print_own_text(&String::from_utf8_lossy(&script))
         }
     })
 }

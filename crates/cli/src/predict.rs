@@ -7,23 +7,14 @@ use halfstep_io::OutputPath;
 use halfstep_models::Predicting;
 
 use crate::arguments::{Common, Predict};
-use crate::failure::{Failure, say};
+use crate::failure::Failure;
 use crate::progress::Progress;
 use crate::runtime::drive;
 use crate::summary::{figure, print};
+use crate::terminal::say;
 
 pub(crate) fn run(arguments: &Predict, common: &Common) -> Result<(), Failure> {
     let Predict { model, file, output } = arguments;
-    if let Some(path) = output
-        .as_ref()
-        .and_then(|path| path.canonicalize().ok())
-        .filter(|path| [model, file].iter().any(|own| own.canonicalize().is_ok_and(|own| own == *path)))
-    {
-        return Err(Failure::bad_input(format!(
-            "writing {} would replace another file of this run",
-            path.display()
-        )));
-    }
     let path = output.as_ref().map(OutputPath::check).transpose().map_err(Failure::bad_input)?;
     let model = Model::load(model)?;
     let score_into = |out: &mut (dyn Write + Send)| -> Result<Option<Prediction>, Failure> {

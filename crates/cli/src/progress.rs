@@ -7,9 +7,9 @@ use halfstep::{Observer, Stage};
 use halfstep_io::Token;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::failure::say;
-use crate::launch::is_silent;
 use crate::summary::figure;
+use crate::terminal::is_silent;
+use crate::terminal::say;
 
 const QUIET: Duration = Duration::from_millis(300);
 const STEPS: u64 = 1000;
@@ -56,6 +56,10 @@ impl Observer for Progress {
 impl Watcher for Progress {
     fn note(&self, text: &str) {
         self.bar.suspend(|| say("note", text));
+    }
+
+    fn warning(&self, text: &str) {
+        self.bar.suspend(|| say("warning", text));
     }
 
     fn columns(&self, label: &str, positive: &str, columns: &[Column]) {

@@ -1,5 +1,6 @@
 //! `halfstep run`: any executable, with files at the ends of its streams.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::time::Instant;
 
@@ -14,10 +15,11 @@ use halfstep_kernels::memory::{self, Buffer};
 use serde_json::json;
 
 use crate::arguments::{Common, NamedFile, Run};
-use crate::failure::{Failure, say};
+use crate::failure::Failure;
 use crate::progress::Progress;
 use crate::runtime::{drive, refuse_compiler_flags};
 use crate::summary::print;
+use crate::terminal::say;
 
 pub(crate) fn run(arguments: &Run, common: &Common) -> Result<(), Failure> {
     refuse_compiler_flags(common)?;
@@ -113,10 +115,19 @@ impl Running<'_> {
         let one =
             if own.is_stream { &executable.stream(&own.name, Direction::Input)?.shape } else { &own.shape };
         // The engine checks the number of values. This catches those that are laid out in another way.
-        let long = |shape: &[usize]| shape.iter().copied().filter(|&len| len > 1).collect::<Vec<_>>();
         let is_table_of_rows = shape.len() == 2 && one.len() > 1 && shape.last() == one.last();
-        if !long(&shape).ends_with(&long(one)) && !is_table_of_rows {
-            return refuse(format!("it has the shape {shape:?}, but {:?} has {one:?}", own.name));
+        match long_axes(&shape).strip_suffix(&long_axes(one)[..]) {
+            None if !is_table_of_rows => {
+                return refuse(format!("it has the shape {shape:?}, but {:?} has {one:?}", own.name));
+            }
+            Some(leading) if own.per_replica && !starts_with_replicas(leading, self.replicas) => {
+                return refuse(format!(
+                    "it has the shape {shape:?}, but the first axis of {:?} is for the {} replicas, and that \
+                     for the steps follows it",
+                    own.name, self.replicas
+                ));
+            }
+            _ => {}
         }
 
         let (rows, columns) = (read.matrix.rows(), read.matrix.columns());
@@ -148,6 +159,17 @@ impl Running<'_> {
             None => Ok(Values { shape, ..own }),
         }
     }
+}
+
+/// The axes that bear on the order of the values.
+fn long_axes(shape: &[usize]) -> Vec<usize> {
+    shape.iter().copied().filter(|&len| len > 1).collect()
+}
+
+/// Whether the `leading` axes of an input count the replicas before the steps. A single axis counts both.
+fn starts_with_replicas(leading: &[usize], replicas: usize) -> bool {
+    leading.len() <= 1
+        || (0..=leading.len()).any(|axes| leading[..axes].iter().product::<usize>() == replicas)
 }
 
 impl Application for Running<'_> {
@@ -211,6 +233,7 @@ impl Application for Running<'_> {
             .program
             .iter()
             .try_for_each(|program| executable.transfers(program).map(|own| streams.push(own)))?;
+        let mut warned = HashSet::new();
         for (index, program) in self.arguments.program.iter().enumerate() {
             let uses = |index: usize, name: &str, direction| {
                 streams[index].iter().any(|(own, _)| (&*own.name, own.direction) == (name, direction))
@@ -228,9 +251,14 @@ impl Application for Running<'_> {
                 .map(|own| Binding::input_bytes(&own.name, own.dtype, &own.bytes[own.range(ranks.all())]))
                 .chain(outputs)
                 .collect();
-            engine.run_observed(program, &mut bindings, &Progress::new())?;
+            let result = engine.run_observed(program, &mut bindings, &Progress::new());
+            for warning in engine.warnings() {
+                if warned.insert(warning.clone()) {
+                    say("warning", warning);
+                }
+            }
+            result?;
         }
-        engine.reports().flat_map(|report| &report.warnings).for_each(|warning| say("warning", warning));
         for own in self.outputs.iter_mut().filter(|own| !own.is_stream) {
             engine.get_bytes(&own.name, own.dtype, &mut own.bytes)?;
         }

@@ -1,11 +1,11 @@
-//! The runtime's flags, as the one driver that every command uses.
+//! The runtime's flags, as the driver of the commands that run a graph.
 
-use std::fmt::Display;
 use std::path::Path;
 
 use halfstep::graph::{Application, Compiler, Cpu, Driver, Engine, Executable, Graph, Model};
 use halfstep::{Isa, Precision};
 use halfstep_comm::CommError;
+use halfstep_graph::Contradiction;
 use serde_json::json;
 
 use crate::arguments::{Common, DeviceName, Runtime, Shape};
@@ -64,7 +64,7 @@ pub(crate) fn drive<A: Application<Error: Into<Failure>>>(
 }
 
 /// Ranks exchange packed panels and must make the same choices, so they need the same kernels and the same plan.
-fn check_alike(common: &Common) -> Result<(), Failure> {
+pub(crate) fn check_alike(common: &Common) -> Result<(), Failure> {
     if common.runtime.tune {
         let failure = Failure::bad_input("with --tune each rank could make another choice");
         return Err(failure.with_hint("tune once with --compile-only --save-exe, and run with --load-exe"));
@@ -83,21 +83,7 @@ fn check_alike(common: &Common) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Refuses a flag that was `given` with another value than the executable was compiled with.
-pub(crate) fn agree<T: PartialEq + Display>(
-    flag: &str,
-    given: Option<T>,
-    compiled: T,
-) -> Result<(), Failure> {
-    match given.filter(|given| *given != compiled) {
-        Some(given) => Err(Failure::bad_input(format!(
-            "{flag} is {given}, but the executable was compiled with {compiled}"
-        ))),
-        None => Ok(()),
-    }
-}
-
-/// As [`agree`], for a flag without a value.
+/// Refuses a flag without a value that the executable was not compiled with.
 pub(crate) fn agree_on_switch(flag: &str, is_given: bool, is_compiled: bool) -> Result<(), Failure> {
     if is_given && !is_compiled {
         Err(Failure::bad_input(format!("the executable was compiled without {flag}")))
@@ -129,7 +115,7 @@ pub(crate) fn refuse_compiler_flags(common: &Common) -> Result<(), Failure> {
     Ok(())
 }
 
-/// An application that also holds a loaded executable to the flags of every command.
+/// An application that also holds a loaded executable to the flags that the commands share.
 struct Flagged<'a, A> {
     common: &'a Common,
     application: A,
@@ -144,11 +130,9 @@ impl<A: Application<Error: Into<Failure>>> Application for Flagged<'_, A> {
     }
 
     fn accept(&mut self, executable: &Executable) -> Result<(), Failure> {
-        agree(
-            "--isa",
-            self.common.isa.0.filter(|_| self.common.runtime.device == DeviceName::Cpu),
-            executable.isa(),
-        )?;
+        if self.common.runtime.device == DeviceName::Cpu {
+            Contradiction::check("--isa", self.common.isa.0, executable.isa())?;
+        }
         agree_on_switch("--tune", self.common.runtime.tune, executable.is_tuned())?;
         self.application.accept(executable).map_err(Into::into)
     }

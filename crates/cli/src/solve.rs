@@ -1,22 +1,16 @@
 //! `halfstep solve`: from files to a file.
 
-use std::ops::ControlFlow;
-use std::path::Path;
-
-use halfstep::io::{MatrixFile, read_matrix_with};
 use halfstep::{Complex64, Error, Matrix, Order, Precision};
 use halfstep_io::{MatrixShape, read_part, read_shape};
 use halfstep_kernels::{MatRef, Part, Scalar, Wide};
 
 use crate::arguments::{Common, Solve};
-use crate::failure::{Failure, say};
+use crate::failure::Failure;
 use crate::launch::Job;
-use crate::progress::Progress;
+use crate::matrix_files::{as_columns, is_typed_as_row, noted, read};
 use crate::solving::{Solved, Source, solve};
 use crate::summary::Summary;
-
-/// The rows and columns of X that are shown when it goes to no file.
-const SHOWN: (usize, usize) = (10, 4);
+use crate::terminal::say;
 
 pub(crate) fn run(arguments: &Solve, common: &Common) -> Result<(), Failure> {
     let output = common.output(arguments.output.as_ref())?;
@@ -34,7 +28,7 @@ pub(crate) fn run(arguments: &Solve, common: &Common) -> Result<(), Failure> {
     }
     match output {
         Some(output) => output.write(&x).map_err(Failure::other)?,
-        None if arguments.b.is_some() => show(&x, &mut summary),
+        None if arguments.b.is_some() => summary.show(&x),
         None => {}
     }
     summary.print(common.json)
@@ -58,17 +52,12 @@ impl Source for Solve {
             let b = row_sums(&a, part, job).map_err(|failure| failure.about(self.a.display()))?;
             return Ok([a, b]);
         };
-        let b = read(path)?;
-        let is_row = is_typed_as_row((&b).into(), part.map_or(a.rows(), |part| part.0), path);
-        if is_row {
-            say("note", format_args!("{}: its one row is taken as a column", path.display()));
-        }
-        Ok([a, if is_row { b.transposed() } else { b }])
+        let b = as_columns(read(path)?, part.map_or(a.rows(), |part| part.0), path);
+        Ok([a, b])
     }
 
     fn explain(&self, error: Error) -> Failure {
         let hint = match &error {
-            Error::Singular { .. } => Some("--force gives the best x anyway"),
             Error::NotPositiveDefinite { .. } => Some("without --assume, it is solved by LU"),
             Error::NotConverged { attempts }
                 if attempts.iter().all(|attempt| attempt.precision != Precision::F64) =>
@@ -84,27 +73,6 @@ impl Source for Solve {
         let failure = Failure::from(error).about(file.display());
         hint.into_iter().fold(failure, Failure::with_hint)
     }
-}
-
-fn read(path: &Path) -> Result<Matrix<'static>, Failure> {
-    let progress = Progress::new();
-    let file = read_matrix_with(path, &mut |done, size| {
-        progress.show("reading".to_owned(), if size == 0 { 0.0 } else { done as f64 / size as f64 });
-        ControlFlow::Continue(())
-    })?;
-    drop(progress);
-    Ok(noted(file))
-}
-
-fn noted(file: MatrixFile) -> Matrix<'static> {
-    file.notes.iter().for_each(|note| say("note", note));
-    file.matrix
-}
-
-/// People type a vector on one line as often as in one column. A `.npy` file says what it means.
-fn is_typed_as_row(shape: MatrixShape, n: usize, path: &Path) -> bool {
-    let is_npy = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));
-    !is_npy && n > 1 && (shape.rows, shape.columns) == (1, n)
 }
 
 fn row_sums(a: &Matrix<'_>, part: Option<(usize, &Part)>, job: &Job) -> Result<Matrix<'static>, Failure> {
@@ -137,19 +105,4 @@ fn sums_at<W: Wide>(a: MatRef<'_, W>, rows: &[usize], n: usize) -> Vec<f64> {
         }
     }
     bytemuck::cast_vec(sums)
-}
-
-fn show(x: &Matrix<'_>, summary: &mut Summary<'_>) {
-    for row in 0..x.rows().min(SHOWN.0) {
-        let spell = |Complex64 { re, im }| match x.is_complex() {
-            true => format!("{:<48}", format!("{re:?}{im:+?}j")),
-            false => format!("{re:<24?}"),
-        };
-        let values: Vec<_> =
-            (0..x.columns().min(SHOWN.1)).map(|column| spell(x.entry(row, column))).collect();
-        summary.line(if row == 0 { "x" } else { "" }, values.join(" ").trim_end().to_owned());
-    }
-    if x.rows() > SHOWN.0 || x.columns() > SHOWN.1 {
-        summary.line("", format!("... {} x {} in all; -o FILE keeps it", x.rows(), x.columns()));
-    }
 }

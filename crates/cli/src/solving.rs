@@ -8,7 +8,8 @@ use halfstep::graph::{self, Application, Binding, DType, Direction, Engine, Exec
 use halfstep::{Error, Matrix, Order, Precision, Report, Solver};
 use halfstep_comm::Grid;
 use halfstep_dense::Settings;
-use halfstep_dense::layout::part_on;
+use halfstep_dense::matrix::part_on;
+use halfstep_graph::Contradiction;
 use halfstep_io::MatrixShape;
 use halfstep_kernels::{Part, memory};
 
@@ -16,7 +17,7 @@ use crate::arguments::{Common, Factors, Shape};
 use crate::failure::Failure;
 use crate::launch::Job;
 use crate::progress::Progress;
-use crate::runtime::{agree, agree_on_switch, check_grid, drive};
+use crate::runtime::{agree_on_switch, check_grid, drive};
 
 /// Where a system comes from.
 pub(crate) trait Source {
@@ -51,6 +52,7 @@ pub(crate) fn solve(
     let solver = Solver::new()
         .precision(flags.precision.and_then(|given| given.0))
         .assume(flags.assume.unwrap_or_default())
+        .accuracy(flags.accuracy.unwrap_or_default())
         .fallback(!flags.no_fallback)
         .block(flags.block)
         .grid(flags.grid.map(|given| given.0).or(usual))
@@ -133,10 +135,12 @@ impl Application for Solving<'_> {
         }
         let (compiled, given) = (executable.solver_settings("a")?, self.solver.settings());
         let name = |precision: Option<Precision>| precision.map_or("auto", Precision::name);
-        agree("--precision", self.flags.precision.map(|given| name(given.0)), name(compiled.precision))?;
-        agree("--assume", self.flags.assume, compiled.assume)?;
-        agree("--block", given.block, compiled.block.unwrap_or_default())?;
-        agree("--grid", self.flags.grid, Shape(compiled.grid.unwrap_or((1, 1))))?;
+        let precision = self.flags.precision.map(|given| name(given.0));
+        Contradiction::check("--precision", precision, name(compiled.precision))?;
+        Contradiction::check("--assume", self.flags.assume, compiled.assume)?;
+        Contradiction::check("--accuracy", self.flags.accuracy, compiled.accuracy)?;
+        Contradiction::check("--block", given.block, compiled.block.unwrap_or_default())?;
+        Contradiction::check("--grid", self.flags.grid, Shape(compiled.grid.unwrap_or((1, 1))))?;
         agree_on_switch("--no-fallback", !given.fallback, !compiled.fallback)?;
         agree_on_switch("--force", given.force, compiled.force)?;
         let size = |shape: &[usize]| {
@@ -149,9 +153,10 @@ impl Application for Solving<'_> {
         let ((types, shape), [a, b]) =
             (self.take_input()?, ["a", "b"].map(|name| executable.stream(name, Direction::Input)));
         let (a, b) = (a?, b?);
-        agree("the size", Some(size(&shape)), size(&b.shape))?;
-        agree("the type of A", Some(types[0]), a.dtype)?;
-        agree("the type of X", Some(types[1]), b.dtype)
+        Contradiction::check("the size", Some(size(&shape)), size(&b.shape))?;
+        Contradiction::check("the type of A", Some(types[0]), a.dtype)?;
+        Contradiction::check("the type of X", Some(types[1]), b.dtype)?;
+        Ok(())
     }
 
     fn execute(&mut self, engine: Engine<'_>) -> Result<Self::Output, Failure> {

@@ -1,18 +1,21 @@
 //! Reports on standard output, for people or as JSON.
 
-use std::io::Write as _;
+use std::fmt::Display;
 
-use halfstep::{Method, Report};
+use halfstep::{Complex64, Matrix, Method, Panels, Report};
 use serde::Serialize;
 
 use crate::arguments::Shape;
-use crate::failure::{Failure, say};
-use crate::launch::is_silent;
+use crate::failure::Failure;
+use crate::terminal::{print_json, print_lines, say};
+
+/// The rows and columns of X that are shown when it goes to no file.
+const SHOWN: (usize, usize) = (10, 4);
 
 #[derive(Serialize)]
-pub(crate) struct Summary<'a> {
+pub(crate) struct Summary<'a, M = Method> {
     #[serde(flatten)]
-    report: &'a Report,
+    report: &'a Report<M>,
     gflops: f64,
     #[serde(flatten)]
     figures: serde_json::Map<String, serde_json::Value>,
@@ -23,24 +26,34 @@ pub(crate) struct Summary<'a> {
 
 impl<'a> Summary<'a> {
     pub(crate) fn new(report: &'a Report, is_complex: bool) -> Self {
-        let Report { n, right_hand_sides, precision, iterations, seconds, threads, isa, .. } = *report;
+        let n = report.n as f64;
         // The operations of a plain solve with such factors, so that the rate compares with LAPACK's.
-        let (method, (kind, parts)) =
-            (report.factorization, if is_complex { (" complex", 2.0) } else { ("", 1.0) });
-        let thirds = if method == Method::Cholesky { 1.0 } else { 2.0 };
-        let flops = (parts * n as f64).powi(2) * (thirds / 3.0 * n as f64 + 2.0 * right_hand_sides as f64);
+        let thirds = if report.factorization == Method::Cholesky { 1.0 } else { 2.0 };
+        let flops = n * n * (thirds / 3.0 * n + 2.0 * report.right_hand_sides as f64);
+        Self::with_operations(report, report.n, is_complex, flops)
+    }
+}
+
+impl<'a, M: Display + Serialize> Summary<'a, M> {
+    /// For an A with so many `rows`, on which LAPACK would take so many `flops` if it were real.
+    pub(crate) fn with_operations(report: &'a Report<M>, rows: usize, is_complex: bool, flops: f64) -> Self {
+        let Report { n, right_hand_sides, precision, iterations, seconds, threads, isa, .. } = *report;
+        let method = &report.factorization;
+        let (kind, flops) = if is_complex { (" complex", 4.0 * flops) } else { ("", flops) };
         let gflops = flops / seconds.max(1e-9) / 1e9;
         let earlier = report.attempts.iter().rev().skip(1).rev();
         let condition =
             if report.rcond > 0.0 { format!("about {:.1e}", 1.0 / report.rcond) } else { "infinite".into() };
         let lines = [
-            ("system", format!("{n} x {n}{kind}, {}", counted(right_hand_sides, "right-hand side"))),
+            ("system", format!("{rows} x {n}{kind}, {}", counted(right_hand_sides, "right-hand side"))),
             (
                 "precision",
                 earlier.fold(format!("{precision} {method}"), |text, attempt| format!("{text}; {attempt}")),
             ),
+            ("panels", by_precision(report.panels)),
             ("iterations", iterations.to_string()),
             ("backward error", format!("{:.1e}", report.backward_error)),
+            ("error estimate", format!("{:.1e}", report.error_estimate)),
             ("condition", condition),
             ("time", format!("{seconds:.3} s on {}, {isa}", counted(threads, "thread"))),
             ("rate", format!("{gflops:.1} Gflop/s")),
@@ -62,8 +75,23 @@ impl<'a> Summary<'a> {
     }
 
     /// Adds a JSON field.
-    pub(crate) fn figure(&mut self, name: &str, value: f64) {
+    pub(crate) fn figure(&mut self, name: &str, value: impl Into<serde_json::Value>) {
         self.figures.insert(name.to_owned(), value.into());
+    }
+
+    /// Adds the first rows and columns of `x` for people.
+    pub(crate) fn show(&mut self, x: &Matrix<'_>) {
+        let spell = |Complex64 { re, im }| {
+            if x.is_complex() { format!("{:<48}", format!("{re:?}{im:+?}j")) } else { format!("{re:<24?}") }
+        };
+        for row in 0..x.rows().min(SHOWN.0) {
+            let values: Vec<_> =
+                (0..x.columns().min(SHOWN.1)).map(|column| spell(x.entry(row, column))).collect();
+            self.line(if row == 0 { "x" } else { "" }, values.join(" ").trim_end().to_owned());
+        }
+        if x.rows() > SHOWN.0 || x.columns() > SHOWN.1 {
+            self.line("", format!("... {} x {} in all; -o FILE keeps it", x.rows(), x.columns()));
+        }
     }
 
     pub(crate) fn print(&self, json: bool) -> Result<(), Failure> {
@@ -72,25 +100,25 @@ impl<'a> Summary<'a> {
     }
 }
 
+/// The counts that are not zero, such as "1 in f64, 14 in i16".
+fn by_precision(panels: Panels) -> String {
+    let counts = [
+        (panels.f64, "f64"),
+        (panels.f32, "f32"),
+        (panels.i16, "i16"),
+        (panels.f16, "f16"),
+        (panels.bf16, "bf16"),
+    ];
+    let used = counts.iter().filter(|(count, _)| *count > 0);
+    used.map(|(count, precision)| format!("{count} in {precision}")).collect::<Vec<_>>().join(", ")
+}
+
 /// Prints `fields` as JSON, or else `lines` with their labels.
 pub(crate) fn print(json: bool, fields: &impl Serialize, lines: &[(&str, String)]) -> Result<(), Failure> {
     if json {
-        return print_text(&(serde_json::to_string(fields).map_err(Failure::other)? + "\n"));
+        return print_json(fields);
     }
-    // Names come from users' files, and must not steer the terminal.
-    let line = |(label, text): &(&str, String)| {
-        format!("{label:<16}{}\n", text.replace(char::is_control, "\u{fffd}"))
-    };
-    print_text(&lines.iter().map(line).collect::<String>())
-}
-
-pub(crate) fn print_text(text: &str) -> Result<(), Failure> {
-    if is_silent() {
-        return Ok(());
-    }
-    let mut out = std::io::stdout();
-    let written = out.write_all(text.as_bytes()).and_then(|()| out.flush());
-    written.map_err(|error| Failure::other(format!("cannot write the report: {error}")))
+    print_lines(lines.iter().map(|(label, text)| format!("{label:<16}{text}")))
 }
 
 pub(crate) fn figure(value: Option<f64>) -> String {

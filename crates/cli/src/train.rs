@@ -43,7 +43,8 @@ pub(crate) fn demo(rows: u64, common: &Common) -> Result<(), Failure> {
 
 fn train(file: &Path, output: &Path, options: &Options, common: &Common) -> Result<Option<Report>, Failure> {
     let (progress, place) = (Progress::new(), (common.replicas(), common.job.ranks.is_first()));
-    drive(common, common.runtime.load_exe.as_deref(), Training::new(file, output, options, &progress, place)?)
+    let training = Training::new(file, output, options, &progress, place)?.among(common.job.ranks.clone());
+    drive(common, common.runtime.load_exe.as_deref(), training)
 }
 
 fn lines(report: &Report) -> Vec<(&'static str, String)> {

@@ -1,8 +1,9 @@
 //! Ranks that are threads of one process.
 
+use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::{COUNTERS, CommError, Communicator, Grid, Window};
 
@@ -23,13 +24,18 @@ struct Exposed {
 }
 
 impl InProcess {
-    /// Runs `work` on `size` ranks, a thread each, and returns their results by rank.
+    /// Runs `work` on `size` ranks, a thread each, and returns their results by rank. It is for tests, and panics if
+    /// a thread cannot start.
     pub fn run<R: Send>(size: usize, work: impl Fn(&InProcess) -> R + Sync) -> Vec<R> {
-        Self::run_with(vec![(); size], |rank, ()| work(rank))
+        Self::run_with(vec![(); size], |rank, ()| work(rank)).expect("a thread for each rank")
     }
 
-    /// As [`run`](Self::run), with one rank for each of `states`. Rank 0 runs on the calling thread.
-    pub fn run_with<S: Send, R: Send>(states: Vec<S>, work: impl Fn(&InProcess, S) -> R + Sync) -> Vec<R> {
+    /// As [`run`](Self::run), with one rank for each of `states`. Rank 0 runs on the calling thread. If a thread
+    /// cannot start, no rank does any work.
+    pub fn run_with<S: Send, R: Send>(
+        states: Vec<S>,
+        work: impl Fn(&InProcess, S) -> R + Sync,
+    ) -> io::Result<Vec<R>> {
         let size = states.len();
         let board: Arc<[_]> = (0..size).map(|_| Default::default()).collect();
         let mut ranks: Vec<Self> = (0..size)
@@ -44,15 +50,22 @@ impl InProcess {
         }
         let work = &work;
         let mut tasks = ranks.into_iter().zip(states).map(|(rank, state)| move || work(&rank, state));
+        let all_started = &OnceLock::new();
         std::thread::scope(|scope| {
             let first = tasks.next();
-            let threads: Vec<_> = tasks.map(|task| scope.spawn(task)).collect();
-            let first = first.map(|task| task());
-            let joined = threads.into_iter().map(|thread| thread.join());
-            first
-                .into_iter()
-                .chain(joined.map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
-                .collect()
+            let threads = tasks.map(|task| {
+                let gated = move || if *all_started.wait() { Some(task()) } else { None };
+                std::thread::Builder::new().spawn_scoped(scope, gated)
+            });
+            let threads = threads.collect::<io::Result<Vec<_>>>();
+            all_started.get_or_init(|| threads.is_ok());
+            let threads = threads?;
+
+            let mut results = Vec::from_iter(first.map(|task| task()));
+            for thread in threads {
+                results.extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            }
+            Ok(results)
         })
     }
 }

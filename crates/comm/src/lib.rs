@@ -26,6 +26,9 @@ pub enum CommError {
     /// The transport failed, or another rank did.
     #[error("{0}")]
     Failed(String),
+    /// The transport cannot open a window between these ranks. All of them get this error, and may go on.
+    #[error("the ranks cannot open one-sided windows to each other")]
+    NoWindow,
     /// The grid does not have one place for each rank.
     #[error("a {rows}x{columns} grid does not fit {ranks} rank{}", if *ranks == 1 { "" } else { "s" })]
     #[allow(missing_docs)]
@@ -48,6 +51,10 @@ pub trait Communicator: Send + Sync {
     }
     /// Opens `bytes` of this rank's memory to the first `ranks`, which all call this together.
     fn window(&self, ranks: usize, bytes: usize) -> Result<Box<dyn Window + '_>, CommError>;
+    /// How many calls of [`window`](Self::window) have ended in [`CommError::NoWindow`] on this rank.
+    fn refused_windows(&self) -> usize {
+        0
+    }
 }
 
 /// Memory that other ranks write into without a receive, and [`COUNTERS`] by which they say so.

@@ -36,24 +36,32 @@ impl<'a> Relay<'a> {
     }
 
     /// A ring with so many `buffers` of `bytes`. All ranks of `grid` call this together, each for its own `group`.
+    ///
+    /// Where the transport has no windows, all ranks get a [`direct`](Self::direct) relay instead.
     pub fn ring(grid: Grid<'a>, group: Group<'a>, buffers: usize, bytes: usize) -> Result<Self, CommError> {
-        let window = (group.size() > 1)
-            .then(|| group.communicator.window(grid.all().size(), buffers * bytes))
-            .transpose()?;
-        let ring = window.map(|window| Ring {
+        if group.size() == 1 {
+            return Ok(Self::direct(group));
+        }
+        let window = match group.communicator.window(grid.all().size(), buffers * bytes) {
+            Ok(window) => window,
+            Err(CommError::NoWindow) => return Ok(Self::direct(group)),
+            Err(error) => return Err(error),
+        };
+        let ring = Ring {
             window,
             buffers: (buffers as u64, bytes),
             finished: (0, 0),
             bytes: Vec::new(),
             here: 0,
             passed: 0,
-        });
-        Ok(Self { group, root: 0, ring })
+        };
+        Ok(Self { group, root: 0, ring: Some(ring) })
     }
 
     /// Starts to send the `parts` of `root`. It does not wait.
     pub fn begin(&mut self, root: usize, parts: &[&mut [u8]]) -> Result<(), CommError> {
-        let (group, is_root) = (self.group, self.group.member() == root);
+        let group = self.group;
+        let is_root = self.group.member() == root;
         self.root = root;
         let Some(ring) = &mut self.ring else {
             // The next member is the next root, so it is served first.
@@ -75,8 +83,8 @@ impl<'a> Relay<'a> {
         let Some(ring) = self.ring.as_mut().filter(|ring| ring.passed < ring.chunks()) else {
             return self.group.communicator.poll();
         };
-        let (next, offset) =
-            (self.group.member() + 1, (ring.finished.0 % ring.buffers.0) as usize * ring.buffers.1);
+        let next = self.group.member() + 1;
+        let offset = (ring.finished.0 % ring.buffers.0) as usize * ring.buffers.1;
         if ring.here < ring.chunks() {
             let arrived = ring.chunks().min((ring.window.count(ARRIVED)? - ring.finished.1) as usize);
             let new = ring.here * CHUNK..ring.bytes.len().min(arrived * CHUNK);
@@ -97,7 +105,8 @@ impl<'a> Relay<'a> {
 
     /// Waits until `parts` are those of the root, and no other member depends on this one for them.
     pub fn finish(&mut self, parts: &mut [&mut [u8]]) -> Result<(), CommError> {
-        let (group, is_root) = (self.group, self.group.member() == self.root);
+        let group = self.group;
+        let is_root = self.group.member() == self.root;
         while self.ring.as_ref().is_some_and(|ring| ring.passed < ring.chunks()) {
             self.poll()?;
             std::thread::yield_now();
@@ -142,8 +151,8 @@ mod tests {
         for (size, buffers) in [(2, 2), (3, 2), (5, 4)] {
             InProcess::run(size, |rank| {
                 let grid = Grid::new(rank, 1, size).unwrap();
-                let (mut relay, member) =
-                    (Relay::ring(grid, grid.row(), buffers, 3 * CHUNK).unwrap(), grid.row().member());
+                let mut relay = Relay::ring(grid, grid.row(), buffers, 3 * CHUNK).unwrap();
+                let member = grid.row().member();
                 for turn in 0..24 {
                     let root = turn / 7 % size;
                     let mut bytes = if member == root { message(turn) } else { vec![0; message(turn).len()] };

@@ -21,7 +21,9 @@ impl Cube {
 
     /// The potential at the centre of each panel from a unit charge density on each, or a `part` of that matrix.
     pub fn matrix(self, team: &Team, part: Option<&Part>) -> Result<Matrix<'static>, MemoryError> {
-        let (m, h, n) = (self.panels as usize, self.side(), self.unknowns());
+        let m = self.panels as usize;
+        let h = self.side();
+        let n = self.unknowns();
         let (rows, columns) = part.map_or((n, n), Part::shape);
         let mut values = memory::zeros(rows, columns)?;
         let [down, across]: [Vec<usize>; 2] = match part {
@@ -42,8 +44,8 @@ impl Cube {
                 *entry =
                     h * h / ((x - other[0]).powi(2) + (y - other[1]).powi(2) + (z - other[2]).powi(2)).sqrt();
             }
-            if let Ok(own) = across.binary_search(&panel) {
-                row[own] = 4.0 * h * libm::log1p(std::f64::consts::SQRT_2);
+            if let Ok(diagonal) = across.binary_search(&panel) {
+                row[diagonal] = 4.0 * h * libm::log1p(std::f64::consts::SQRT_2);
             }
         });
         Ok(Matrix::new(values, rows, columns, Order::RowMajor).expect("allocated in this shape"))

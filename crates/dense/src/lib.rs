@@ -1,41 +1,34 @@
 //! Dense linear systems, solved to fp64 accuracy from factors in 16 bits.
 //!
-//! [`Solver`] is the way in. It equilibrates the matrix, factors it in the precision that the ladder picks,
-//! refines in fp64, and returns only what a fresh residual has verified. `docs/solver.md` has the numerics.
+//! [`Solver`] is the way in. It scales the matrix, factors it in the precision that a cost model picks, refines in
+//! fp64, and returns only what a fresh residual has verified. `docs/solver.md` has the numerics, and
+//! `docs/architecture.md` follows one solve through the files.
 
 #![forbid(unsafe_code)]
 
-mod batches;
-mod condition;
-mod equilibrate;
-mod error;
-mod factorization;
-mod factors;
+mod api;
+pub mod compat;
+mod derived;
+pub mod factor;
 pub mod generate;
-mod hermitian;
-pub mod hpl;
-mod job;
-mod ladder;
-pub mod lapack;
-pub mod layout;
-pub mod lu;
-mod observer;
-mod problem;
-mod refine;
-mod report;
-mod scan;
-mod settings;
-mod solver;
-mod system;
-mod triangular;
-mod warnings;
+mod least_squares;
+pub mod matrix;
+mod policy;
+mod random;
+pub mod refine;
+mod scale;
+mod small;
+mod stack;
 
-pub use error::{Error, ErrorKind};
-pub use factorization::{Factorization, Transpose};
-pub use observer::{Observer, Stage};
-pub use report::{Attempt, Method, Outcome, Report, Solution};
-pub use settings::{Assume, AssumeError, Settings};
-pub use solver::Solver;
+pub use api::derived::{Checked, LogDeterminant};
+pub use api::error::{Error, ErrorKind};
+pub use api::factorization::{Factorization, Transpose};
+pub use api::least_squares::{FitMethod, FitOptions, LeastSquares};
+pub use api::observer::{Observer, Stage};
+pub use api::report::{Attempt, Method, Outcome, Panels, Report, Solution};
+pub use api::settings::{Accuracy, AccuracyError, Assume, AssumeError, Settings};
+pub use api::solver::Solver;
+pub use api::stack::{Affected, OnFailure, Stack, StackOptions, StackSolution};
 
 /// The unit roundoff of `f64`, 2⁻⁵³.
-const ROUNDOFF: f64 = f64::EPSILON / 2.0;
+pub const ROUNDOFF: f64 = f64::EPSILON / 2.0;

@@ -136,7 +136,8 @@ impl<'a> Bags<'a> {
                     length
                 }
                 Grouping::Offsets(offsets) => {
-                    let (previous, value) = (offsets.get(bag), offsets.get(bag + 1));
+                    let previous = offsets.get(bag);
+                    let value = offsets.get(bag + 1);
                     let Some(length) = fits(value.checked_sub(previous)) else {
                         return Err(Error::Offset { position: bag + 1, value, previous, left });
                     };

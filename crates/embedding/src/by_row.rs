@@ -3,8 +3,10 @@
 //! Those lists are themselves bags, over the rows of the gradient, so the look-up kernel can add them up.
 
 use bytemuck::{Pod, Zeroable};
-use halfstep_kernels::embedding::BagSlice;
+use halfstep_kernels::embedding::{BagSlice, Runs};
 use halfstep_kernels::memory::Arena;
+
+use crate::partition::counts_to_starts;
 
 /// A row of the table, and the bag or the entry that named it.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -24,32 +26,33 @@ pub(crate) struct ByRow<'a> {
 }
 
 impl<'a> ByRow<'a> {
-    /// The most bytes that a constructor takes for so many entries.
-    pub(crate) fn room(entries: usize) -> usize {
-        10 * Arena::room::<u32>(entries + 1)
-    }
+    /// The most bytes that [`Self::summed`] or [`Self::sequential`] takes for each entry.
+    pub(crate) const SUMMED_ENTRY_BYTES: usize = size_of::<Source>() + 3 * size_of::<u32>();
+    /// What [`Self::summed_with_weights`] takes beyond that.
+    pub(crate) const WEIGHTED_ENTRY_BYTES: usize = size_of::<Source>() + 3 * size_of::<u32>();
 
     /// One step for each entry.
-    pub(crate) fn sequential(bags: BagSlice<'a>, weights: &'a [f32], arena: &mut Arena<'a>) -> Self {
-        let bounds = arena.collect((0..bags.rows.len() + 1).map(|entry| entry as u32));
-        Self {
-            rows: bags.rows,
-            sources: BagSlice { rows: bag_of_each(bags, arena), bounds },
-            weights: Some(weights),
-        }
+    pub(crate) fn sequential(runs: Runs<'a>, weights: &'a [f32], arena: &mut Arena<'a>) -> Self {
+        let bounds = arena.collect((0..runs.rows.len() + 1).map(|entry| entry as u32));
+        let sources = BagSlice { rows: bag_of_each(runs, arena), bounds };
+        Self { rows: runs.rows, sources, weights: Some(weights) }
     }
 
     /// One step for each distinct row of `sources`, whose origins are bags and whose rows are below `limit`.
     pub(crate) fn summed(sources: &'a mut [Source], limit: usize, arena: &mut Arena<'a>) -> Self {
-        let (len, sorted) = (sources.len(), sort(sources, limit, arena));
-        let (rows, bounds) = (arena.take(len + 1), arena.take(len + 1));
-        let (mut steps, mut previous) = (0, u32::MAX);
+        let sorted = sort(sources, limit, arena);
+        let rows = arena.take(sorted.len() + 1);
+        let bounds = arena.take(sorted.len() + 1);
+        let mut steps = 0;
+        let mut previous = u32::MAX;
         for (index, &Source { row, .. }) in sorted.iter().enumerate() {
             // Without a branch: what is written for a repeated row is overwritten by the next new one.
-            (rows[steps], bounds[steps]) = (row, index as u32);
-            (steps, previous) = (steps + usize::from(row != previous), row);
+            rows[steps] = row;
+            bounds[steps] = index as u32;
+            steps += usize::from(row != previous);
+            previous = row;
         }
-        bounds[steps] = len as u32;
+        bounds[steps] = sorted.len() as u32;
         let origins = arena.collect(sorted.iter().map(|source| source.origin));
         Self {
             rows: &rows[..steps],
@@ -60,22 +63,30 @@ impl<'a> ByRow<'a> {
 
     /// [`Self::summed`] for entries that each have a weight.
     pub(crate) fn summed_with_weights(
-        bags: BagSlice<'_>,
+        runs: Runs<'_>,
         weights: &[f32],
         limit: usize,
         arena: &mut Arena<'a>,
     ) -> Self {
-        let sources = bags.rows.iter().enumerate().map(|(entry, &row)| Source { row, origin: entry as u32 });
-        let Self { rows, sources, .. } = Self::summed(arena.collect(sources), limit, arena);
-        let (bag_of, entries) = (bag_of_each(bags, arena), sources.rows.iter().map(|&entry| entry as usize));
-        let sources = BagSlice { rows: arena.collect(entries.clone().map(|entry| bag_of[entry])), ..sources };
-        Self { rows, sources, weights: Some(arena.collect(entries.map(|entry| weights[entry]))) }
+        let sources = runs.rows.iter().enumerate().map(|(entry, &row)| Source { row, origin: entry as u32 });
+        let by_entry = Self::summed(arena.collect(sources), limit, arena);
+        let entries = by_entry.sources.rows.iter().map(|&entry| entry as usize);
+        let bag_of = bag_of_each(runs, arena);
+        let bags = arena.collect(entries.clone().map(|entry| bag_of[entry]));
+        let weights = arena.collect(entries.map(|entry| weights[entry]));
+        Self {
+            rows: by_entry.rows,
+            sources: BagSlice { rows: bags, ..by_entry.sources },
+            weights: Some(weights),
+        }
     }
 }
 
-fn bag_of_each<'a>(bags: BagSlice<'_>, arena: &mut Arena<'a>) -> &'a [u32] {
-    let bag_of = arena.take(bags.rows.len());
-    bags.entries().zip(0..).for_each(|(entries, bag)| bag_of[entries].fill(bag));
+fn bag_of_each<'a>(runs: Runs<'_>, arena: &mut Arena<'a>) -> &'a [u32] {
+    let bag_of = arena.take(runs.rows.len());
+    for (entries, run) in runs.entries() {
+        bag_of[entries].fill(run.origin);
+    }
     bag_of
 }
 
@@ -86,8 +97,8 @@ fn sort<'a>(mut sources: &'a mut [Source], limit: usize, arena: &mut Arena<'a>) 
         sources.sort_unstable_by_key(|source| (source.row, source.origin));
         return sources;
     }
-    let (mut spare, passes) =
-        (arena.take(sources.len()), limit.next_power_of_two().ilog2().div_ceil(DIGIT_BITS));
+    let mut spare = arena.take(sources.len());
+    let passes = limit.next_power_of_two().ilog2().div_ceil(DIGIT_BITS);
     let digit = |source: &Source, pass: u32| (source.row >> (pass * DIGIT_BITS)) as usize % (1 << DIGIT_BITS);
     let mut counts = [[0u32; 1 << DIGIT_BITS]; 3];
     for source in &*sources {
@@ -98,7 +109,7 @@ fn sort<'a>(mut sources: &'a mut [Source], limit: usize, arena: &mut Arena<'a>) 
         }
     }
     for (pass, starts) in (0..passes).zip(&mut counts) {
-        starts.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+        counts_to_starts(starts);
         for source in &*sources {
             let start = &mut starts[digit(source, pass)];
             spare[*start as usize] = *source;

@@ -6,7 +6,7 @@ use halfstep_kernels::MachineError;
 use halfstep_kernels::embedding::RowsError;
 use halfstep_kernels::memory::MemoryError;
 
-use crate::gradient::LARGEST_GRADIENT;
+use crate::limits::LARGEST_GRADIENT;
 
 /// Why a call was refused. Positions count from 0, in the array as it was given.
 #[derive(Debug, thiserror::Error)]
@@ -27,10 +27,12 @@ pub enum Error {
     Total { in_bags: usize, indices: usize, offsets: bool },
     #[error("a batch can have at most 4294967295 indices and bags, not {0}")]
     TooMany(usize),
-    #[error("{bags} bags cannot be shared equally among {tables} tables")]
+    #[error("{bags} bags cannot be shared equally among {tables} tables or features")]
     Tables { bags: usize, tables: usize },
     #[error("sums and means cannot be joined into one batch")]
     MixedPooling,
+    #[error("batches of different features cannot be joined into one")]
+    MixedFeatures,
     #[error("weights[{position}] is {value}")]
     Weight { position: usize, value: f32 },
     #[error(

@@ -1,6 +1,6 @@
 //! The settings of training. Their serialised form is part of the table file.
 
-use halfstep_kernels::embedding::{Decay, Rounding, Rule, Step};
+use halfstep_kernels::embedding::{Decay, RandomKey, Rounding, Rule, Step};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -29,11 +29,11 @@ pub struct Optimizer {
     decay: Decay,
     rounding: Rounding,
     pub(crate) duplicates: Duplicates,
-    pub(crate) seed: u64,
+    seed: u64,
     #[serde(skip)]
     prefetch: Option<u8>,
     #[serde(skip)]
-    pub(crate) shard: Option<(u32, u32)>,
+    shard: Option<(u32, u32)>,
 }
 
 impl Optimizer {
@@ -122,6 +122,11 @@ impl Optimizer {
             Some((name, value, allowed, _)) => Err(Error::Setting { name, value, allowed }),
             None => Ok(()),
         }
+    }
+
+    pub(crate) fn key(&self, step: u64, table: usize) -> RandomKey {
+        let (shard, count) = self.shard.unwrap_or((0, 1));
+        RandomKey::new(self.seed, step, table as u64).of_shard(shard, count)
     }
 
     pub(crate) fn step(&self, number: u64) -> Step {

@@ -2,66 +2,52 @@
 //!
 //! The first kind need no sum, and so no sorting: in a large table that is most of them.
 
-use halfstep_kernels::embedding::BagSlice;
+use halfstep_kernels::embedding::{Run, Runs};
 use halfstep_kernels::memory::Arena;
 
 use crate::by_row::Source;
 
-/// Slots for each entry, so that about one single row in sixteen shares its slot and is sorted needlessly.
-const SLOTS_PER_ENTRY: usize = 16;
+/// Each has two bits: whether a row hit it, and whether one hit it again. With a word for each entry, about one
+/// single row in sixteen shares its slot and is sorted needlessly.
+const SLOTS_IN_WORD: u32 = 16;
 
-/// Two bits for each slot of rows: whether it was hit, and whether it was hit again.
-pub(crate) struct Repeats<'a>(&'a [u32]);
+/// The most bytes that [`split`] takes for each entry.
+pub(crate) const ENTRY_BYTES: usize = 3 * size_of::<u32>() + size_of::<Run>() + size_of::<Source>();
 
-impl<'a> Repeats<'a> {
-    /// Bytes that [`Self::new`] and [`Self::split`] take together.
-    pub(crate) fn room(entries: usize, bags: usize) -> usize {
-        Arena::room::<u32>(words_for(entries))
-            + 3 * Arena::room::<u32>(entries + 1)
-            + Arena::room::<u32>(bags + 1)
+/// Splits entries into those whose row stands once, and all others.
+pub(crate) fn split<'a>(all: Runs<'_>, arena: &mut Arena<'a>) -> (Runs<'a>, &'a mut [Source]) {
+    let words = arena.take::<u32>(all.rows.len().next_power_of_two());
+    words.fill(0);
+    for &row in all.rows {
+        let (word, hit) = slot(row, words.len());
+        words[word] |= (words[word] & hit) << 1 | hit;
     }
 
-    /// `rows` are all the entries of a table, so that the verdicts do not depend on how threads share it.
-    pub(crate) fn new(rows: &[u32], arena: &mut Arena<'a>) -> Self {
-        let words = arena.take(words_for(rows.len()));
-        words.fill(0);
-        for &row in rows {
+    let singles = arena.take(all.rows.len() + 1);
+    let runs = arena.take(all.runs.len());
+    let others = arena.take(all.rows.len() + 1);
+    let mut single_count = 0;
+    let mut run_count = 0;
+    let mut other_count = 0;
+    for (entries, run) in all.entries() {
+        let singles_before = single_count;
+        // Without a branch: each row is written to both lists, and stays in one.
+        for &row in &all.rows[entries] {
             let (word, hit) = slot(row, words.len());
-            words[word] |= (words[word] & hit) << 1 | hit;
+            let repeats = usize::from(words[word] & hit << 1 != 0);
+            singles[single_count] = row;
+            others[other_count] = Source { row, origin: run.origin };
+            single_count += 1 - repeats;
+            other_count += repeats;
         }
-        Self(words)
+        runs[run_count] = Run { end: single_count as u32, ..run };
+        run_count += usize::from(single_count > singles_before);
     }
-
-    /// Splits bags, whose rows count from `first_row`, into their single rows and all others.
-    pub(crate) fn split(
-        &self,
-        bags: BagSlice<'_>,
-        first_row: u32,
-        arena: &mut Arena<'a>,
-    ) -> (BagSlice<'a>, &'a mut [Source]) {
-        let (singles, others) = (arena.take(bags.rows.len() + 1), arena.take(bags.rows.len() + 1));
-        let (bounds, mut single_count, mut other_count) = (arena.take(bags.bounds.len()), 0, 0);
-        bounds[0] = 0;
-        for ((entries, bag), end) in bags.entries().zip(0..).zip(&mut bounds[1..]) {
-            // Without a branch: each row is written to both lists, and stays in one.
-            for &row in &bags.rows[entries] {
-                let (word, hit) = slot(first_row + row, self.0.len());
-                let repeats = usize::from(self.0[word] & hit << 1 != 0);
-                (singles[single_count], others[other_count]) = (row, Source { row, origin: bag });
-                (single_count, other_count) = (single_count + 1 - repeats, other_count + repeats);
-            }
-            *end = single_count as u32;
-        }
-        (BagSlice { rows: &singles[..single_count], bounds }, &mut others[..other_count])
-    }
-}
-
-fn words_for(entries: usize) -> usize {
-    (entries * SLOTS_PER_ENTRY / 16).next_power_of_two()
+    (Runs { rows: &singles[..single_count], runs: &runs[..run_count] }, &mut others[..other_count])
 }
 
 /// A row's word among a power of two of them, and its first bit there.
 #[inline(always)]
 fn slot(row: u32, words: usize) -> (usize, u32) {
-    ((row >> 4) as usize & (words - 1), 1 << (row % 16 * 2))
+    ((row / SLOTS_IN_WORD) as usize & (words - 1), 1 << (row % SLOTS_IN_WORD * 2))
 }

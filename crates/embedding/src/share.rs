@@ -1,84 +1,64 @@
-//! Cuts one table's update into ranges of rows for several threads. Each row's steps keep their order and their
-//! random bits, so the result does not depend on the cuts.
+//! The entries that one thread updates: all of a table's, or those in a range of its rows.
 
-use std::ops::Range;
-
-use halfstep_kernels::embedding::{BagSlice, Trainable};
+use halfstep_kernels::embedding::{Run, Runs};
 use halfstep_kernels::memory::Arena;
 
-use crate::batch::Entries;
+use crate::entries::Entries;
+use crate::partition::Piece;
 
-/// A smaller table stays in one core's cache, and passing it between cores costs more than they gain.
-const SMALLEST_CUT_TABLE: usize = 8 << 20;
-const FEWEST_ENTRIES: usize = 2048;
-/// Rows that are sorted to find the cuts.
-const SAMPLE: usize = 512;
-
-/// The number of ranges, up to `most`, into which it pays to cut a table.
-pub(crate) fn pieces(table: &Trainable<'_>, entries: &Entries, most: usize) -> usize {
-    let is_large = table.rows.view().bytes().len() >= SMALLEST_CUT_TABLE;
-    if is_large { most.min(entries.rows.len() / FEWEST_ENTRIES).max(1) } else { 1 }
-}
-
-/// Cuts `table` into `count` ranges with about the same number of entries.
-pub(crate) fn cut<'a>(
-    table: Trainable<'a>,
-    entries: &Entries,
-    count: usize,
-) -> impl Iterator<Item = (Range<u32>, Trainable<'a>)> + use<'a> {
-    let (mut sample, rows) = ([0; SAMPLE], table.rows.view().count() as u32);
-    if count > 1 {
-        // The scatter keeps the sample from meeting the same place in every bag.
-        let spacing = entries.rows.len() / SAMPLE;
-        sample = std::array::from_fn(|i| entries.rows[i * spacing + i * 7919 % spacing]);
-        sample.sort_unstable();
-    }
-    let (mut start, mut rest) = (0, Some(table));
-    (1..=count).map_while(move |piece| {
-        let end = if piece == count { rows } else { sample[piece * SAMPLE / count] };
-        let (own, after) = rest.take()?.split_at((end - start) as usize);
-        rest = Some(after);
-        Some((std::mem::replace(&mut start, end)..end, own))
-    })
-}
-
-/// Some of a table's entries. Every bag is kept, even if empty.
+/// Entries in the order of the batch. A run's origin is its bag.
 pub(crate) struct Share<'a> {
-    pub(crate) bags: BagSlice<'a>,
+    /// Their rows count from the first of the range.
+    pub(crate) runs: Runs<'a>,
     pub(crate) weights: Option<&'a [f32]>,
     /// Each entry's place among those of the whole table, unless it is that one.
     pub(crate) places: Option<&'a [u32]>,
 }
 
 impl<'a> Share<'a> {
-    /// Bytes that [`Self::within`] takes.
-    pub(crate) fn room(entries: usize, bags: usize) -> usize {
-        3 * Arena::room::<u32>(entries + 1) + Arena::room::<u32>(bags + 1)
-    }
+    /// The most bytes that a constructor takes for each entry.
+    pub(crate) const ENTRY_BYTES: usize = 3 * size_of::<u32>() + size_of::<Run>();
 
-    pub(crate) fn whole(entries: &'a Entries) -> Self {
-        Self { bags: entries.bags(), weights: entries.weights.as_deref(), places: None }
-    }
-
-    /// The entries whose rows lie in `range`, counted from its start.
-    pub(crate) fn within(entries: &Entries, range: Range<u32>, arena: &mut Arena<'a>) -> Self {
-        let (places, bounds, mut kept) =
-            (arena.take(entries.rows.len() + 1), arena.take(entries.bounds.len()), 0);
-        bounds[0] = 0;
-        for (bag, end) in entries.bags().entries().zip(&mut bounds[1..]) {
-            // Without a branch, which would be mispredicted half the time.
-            for (place, row) in bag.clone().zip(&entries.rows[bag]) {
-                places[kept] = place as u32;
-                kept += usize::from(row.wrapping_sub(range.start) < range.end - range.start);
-            }
-            *end = kept as u32;
+    /// `mean_squares` has one for each bag.
+    pub(crate) fn whole(entries: &'a Entries, mean_squares: &[f32], arena: &mut Arena<'a>) -> Self {
+        let runs = arena.take(entries.rows.len() + 1);
+        let mut count = 0;
+        for ((bag, origin), &mean_square) in entries.bags().entries().zip(0..).zip(mean_squares) {
+            // Without a branch: the run of an empty bag is overwritten by the next.
+            runs[count] = Run { end: bag.end as u32, origin, mean_square };
+            count += usize::from(!bag.is_empty());
         }
-        let places = &places[..kept];
-        let rows = arena.collect(places.iter().map(|&place| entries.rows[place as usize] - range.start));
-        let weights = entries
-            .weights
-            .as_ref()
-            .map(|all| &*arena.collect(places.iter().map(|&place| all[place as usize])));
-        Self { bags: BagSlice { rows, bounds }, weights, places: Some(places) }
+        let runs = Runs { rows: &entries.rows, runs: &runs[..count] };
+        Self { runs, weights: entries.weights.as_deref(), places: None }
+    }
+
+    pub(crate) fn of_piece(
+        entries: &Entries,
+        piece: Piece<'_>,
+        mean_squares: &[f32],
+        arena: &mut Arena<'a>,
+    ) -> Self {
+        let first_row = piece.first_row();
+        let rows = arena.take(piece.len());
+        let places = arena.take(piece.len());
+        let runs = arena.take(piece.len());
+        let mut filled = 0;
+        let mut count = 0;
+        let mut previous_bag = u32::MAX;
+        for segment in piece.segments() {
+            for entry in segment {
+                rows[filled] = entry.row - first_row;
+                places[filled] = entry.place;
+                filled += 1;
+                // Without a branch: each entry of a bag writes the same run again, with a later end.
+                count += usize::from(entry.bag != previous_bag);
+                previous_bag = entry.bag;
+                let mean_square = mean_squares[entry.bag as usize];
+                runs[count - 1] = Run { end: filled as u32, origin: entry.bag, mean_square };
+            }
+        }
+        let weights = entries.weights.as_ref();
+        let weights = weights.map(|all| &*arena.collect(places.iter().map(|&place| all[place as usize])));
+        Self { runs: Runs { rows, runs: &runs[..count] }, weights, places: Some(places) }
     }
 }

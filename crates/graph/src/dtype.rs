@@ -5,6 +5,7 @@ use std::fmt;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use half::{bf16, f16};
 use halfstep_kernels::Complex64;
+use halfstep_kernels::DefaultFloatMode;
 use halfstep_kernels::embedding::Format;
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +43,16 @@ impl DType {
 
     pub(crate) fn has_arithmetic(self) -> bool {
         matches!(self, Self::F32 | Self::F64)
+    }
+
+    /// Whether a finite `value` can be kept in this type. A float may round it, but an integer may not.
+    pub(crate) fn holds(self, value: f64) -> bool {
+        if self.is_integer() {
+            let limit = (1u64 << (8 * self.bytes() - 1)) as f64;
+            value.fract() == 0.0 && (-limit..limit).contains(&value)
+        } else {
+            with_type!(self, T => T::narrowed(value).widened().is_finite())
+        }
     }
 
     /// That of a matrix for the solver.
@@ -113,7 +124,11 @@ element!(Complex64, C128, |value: Complex64| value.re, Complex64::from);
 /// Evaluates `$body` with `$T` as the host's type for `$dtype`.
 macro_rules! with_type {
     ($dtype:expr, $T:ident => $body:expr) => {
-        $crate::dtype::with_type!($dtype, $T => $body, F32 f32, F64 f64, F16 half::f16, Bf16 half::bf16, I32 i32, I64 i64, C128 halfstep_kernels::Complex64)
+        $crate::dtype::with_type!(
+            $dtype, $T => $body,
+            F32 f32, F64 f64, F16 half::f16, Bf16 half::bf16, I32 i32, I64 i64,
+            C128 halfstep_kernels::Complex64
+        )
     };
     ($dtype:expr, $T:ident => $body:expr, $($variant:ident $type:ty),*) => {
         match $dtype {
@@ -137,6 +152,7 @@ pub(crate) use {with_real, with_type};
 
 /// Converts aligned values as `as` does: floats round to the nearest, and integers truncate and saturate.
 pub fn convert((from, source): (DType, &[u8]), (to, target): (DType, &mut [u8])) {
+    let _mode = DefaultFloatMode::enter();
     fn each<A: Element, B: Element>(source: &[A], target: &mut [B]) {
         target.iter_mut().zip(source).for_each(|(target, source)| *target = B::narrowed(source.widened()));
     }

@@ -1,13 +1,14 @@
 //! Why a graph could not be built, compiled, loaded or run.
 
 use halfstep_comm::CommError;
-use halfstep_dense::ErrorKind;
+use halfstep_dense::{ErrorKind, Observer};
 use halfstep_io::WriteError;
 use halfstep_io::tensors::LoadError;
 use halfstep_kernels::memory::MemoryError;
 use halfstep_kernels::{Isa, IsaError, MachineError};
 
 use crate::DType;
+use crate::printable::printable;
 
 /// Why a graph could not be built, compiled, loaded or run.
 #[derive(Debug, thiserror::Error)]
@@ -21,13 +22,16 @@ pub enum Error {
     Foreign,
     #[error("there is already a {what} named {name:?}")]
     Duplicate { what: &'static str, name: String },
-    #[error("there is no {what} named {name:?}; {}", if known.is_empty() { "there are none".to_owned() } else { format!("there are: {}", known.join(", ")) })]
+    #[error("there is no {what} named {name:?}; {}", list(known))]
     Unknown { what: &'static str, name: String, known: Vec<String> },
     #[error("program {program:?} {reason}")]
     Program { program: String, reason: String },
     /// The host's values do not fit a stream or a variable.
     #[error("{name:?} {reason}")]
     Binding { name: String, reason: String },
+    /// An optimizer's step was refused, and has changed no variable on any replica.
+    #[error("{variable:?} cannot take a step: {reason}")]
+    Update { variable: String, reason: &'static str },
     #[error("the factors {0:?} are used before they have been computed")]
     NotFactored(String),
     #[error("the executable was compiled for {compiled}, and this CPU's best is {available}: {cause}")]
@@ -38,7 +42,7 @@ pub enum Error {
     Device(String),
     #[error("no set of {threads} among the {cores} cores is free")]
     Busy { threads: usize, cores: usize },
-    #[error("cannot lock the cores with {path}: {cause}")]
+    #[error("cannot lock the cores with {}: {cause}", printable(path))]
     Lock { path: String, cause: std::io::Error },
     #[error("the run was cancelled")]
     Cancelled,
@@ -67,7 +71,9 @@ impl Error {
         match self {
             Self::Solver(error) => error.kind(),
             Self::Communication(CommError::Shape { .. }) => ErrorKind::BadInput,
-            Self::Embedding(halfstep_embedding::Error::Gradient { .. }) => ErrorKind::Untrustworthy,
+            Self::Update { .. } | Self::Embedding(halfstep_embedding::Error::Gradient { .. }) => {
+                ErrorKind::Untrustworthy
+            }
             Self::Busy { .. }
             | Self::Lock { .. }
             | Self::Cancelled
@@ -79,20 +85,19 @@ impl Error {
     }
 }
 
+pub(crate) fn check_cancelled(observer: &dyn Observer) -> Result<(), Error> {
+    if observer.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
+}
+
+fn list(known: &[String]) -> String {
+    if known.is_empty() {
+        "there are none".to_owned()
+    } else {
+        format!("there are: {}", printable(&known.join(", ")))
+    }
+}
+
 fn describe(operands: &[(DType, Vec<usize>)]) -> String {
     let each: Vec<_> = operands.iter().map(|(dtype, shape)| format!("{dtype}{shape:?}")).collect();
     if each.is_empty() { "nothing".to_owned() } else { each.join(" and ") }
-}
-
-/// The position of `name` among `names`.
-pub(crate) fn find<'a>(
-    what: &'static str,
-    name: &str,
-    names: impl Iterator<Item = Option<&'a str>> + Clone,
-) -> Result<usize, Error> {
-    names.clone().position(|known| known == Some(name)).ok_or_else(|| Error::Unknown {
-        what,
-        name: name.to_owned(),
-        known: names.flatten().map(str::to_owned).collect(),
-    })
 }

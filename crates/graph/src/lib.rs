@@ -7,19 +7,23 @@
 
 mod application;
 mod compile;
+mod contradiction;
 mod device;
 mod dtype;
 mod engine;
 mod error;
 mod graph;
 mod plan;
+mod printable;
 mod view;
 
 pub use application::{Application, Closures, Driver};
 pub use compile::{Compiler, Progress};
+pub use contradiction::Contradiction;
 pub use device::{Cpu, Device, Model};
 pub use dtype::{DType, Element, convert};
 pub use engine::{Binding, Engine};
 pub use error::Error;
 pub use graph::{Factors, Graph, Init, Operand, Optimizer, Pooling, Program, Rule, Step, Tensor};
+pub use halfstep_dense::ErrorKind;
 pub use plan::{Direction, Executable, Signature};

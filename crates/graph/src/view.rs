@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use halfstep_kernels::{MatRef, Order};
-use serde::{Deserialize, Serialize};
 
 /// The most axes in a tensor.
 pub(crate) const MOST_AXES: usize = 8;
@@ -17,7 +16,7 @@ pub(crate) fn checked_len(shape: &[usize]) -> Option<usize> {
 }
 
 /// Counted in values. They are taken in order with the last axis fastest.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct View {
     pub(crate) offset: usize,
     /// The length and the stride of each axis.

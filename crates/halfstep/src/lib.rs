@@ -16,8 +16,9 @@
 //! ```
 
 pub use halfstep_dense::{
-    Assume, AssumeError, Attempt, Error, ErrorKind, Factorization, Method, Observer, Outcome, Report,
-    Solution, Solver, Stage, Transpose,
+    Accuracy, AccuracyError, Affected, Assume, AssumeError, Attempt, Checked, Error, ErrorKind,
+    Factorization, FitMethod, FitOptions, LeastSquares, LogDeterminant, Method, Observer, OnFailure, Outcome,
+    Panels, Report, Solution, Solver, Stack, StackOptions, StackSolution, Stage, Transpose,
 };
 pub use halfstep_kernels::memory::MemoryError;
 pub use halfstep_kernels::{

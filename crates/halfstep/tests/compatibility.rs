@@ -1,11 +1,12 @@
-//! Files of format version 1, which every later release must open. They are never written again.
+//! Files of each format version, which every later release must open. They are never written again.
 
 use std::path::{Path, PathBuf};
 
-use halfstep::Complex64;
-use halfstep::clicks::Model;
+use halfstep::clicks::{Model, Options, train};
 use halfstep::embedding::{Bags, Tables};
-use halfstep::graph::{Binding, Cpu, Engine, Executable};
+use halfstep::graph::{Binding, Cpu, Driver, Engine, Executable};
+use halfstep::{Complex64, Isa};
+use halfstep_models::{Predicting, Training};
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 
@@ -43,15 +44,97 @@ fn tables_keep_their_values_state_and_padding() -> Outcome {
 }
 
 #[test]
-fn a_model_gives_its_scores() -> Outcome {
-    let (scores, _) = Model::load(fixture("model"))?.predict(fixture("clicks.csv"), None, &())?;
-    let expected = halfstep::io::read_matrix(fixture("scores.txt"))?.matrix;
-    assert_eq!(scores.len(), expected.rows());
-    assert!(
-        scores
-            .iter()
-            .zip(expected.values())
-            .all(|(&score, expected)| (f64::from(score) - expected).abs() < 1e-5)
-    );
+fn tables_of_version_2_keep_the_settings_of_their_module() -> Outcome {
+    let stored = fixture("../version-2/tables");
+    let tables = Tables::load(&stored)?;
+    assert_eq!(tables.format_version(), 2);
+    assert_eq!(tables.row(0, 1), Some(vec![3.0, 4.0]));
+    tables.save(scratch("tables"))?;
+    assert_eq!(std::fs::read(scratch("tables"))?, std::fs::read(stored)?);
     Ok(())
+}
+
+/// A path for a model, which no other test uses.
+fn scratch(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("compatibility-{name}"))
+}
+
+/// Other instruction sets than the one that gave the `expected` scores round differently.
+#[track_caller]
+fn assert_scores(scores: &[f32], expected: &Path, tolerance: f64) -> Outcome {
+    let expected = halfstep::io::read_matrix(expected)?.matrix;
+    assert_eq!(scores.len(), expected.rows());
+    for (&score, expected) in scores.iter().zip(expected.values()) {
+        assert!((f64::from(score) - expected).abs() < tolerance, "{score} is not {expected}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_model_gives_its_scores() -> Outcome {
+    for (model, rows, expected) in [
+        ("model", "clicks.csv", "scores.txt"),
+        ("libsvm.model", "clicks.libsvm", "libsvm-scores.txt"),
+        ("libffm.model", "clicks.libffm", "libffm-scores.txt"),
+    ] {
+        let (scores, _) = Model::load(fixture(model))?.predict(fixture(rows), None, &())?;
+        assert_scores(&scores, &fixture(expected), 1e-5)?;
+    }
+    Ok(())
+}
+
+/// Resumes `NAME.checkpoint` on `rows`, and expects the scores of the unbroken run, which are in `NAME-scores.txt`.
+fn assert_resumes(version: u32, name: &str, rows: &str, mut options: Options) -> Outcome {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/version-{version}"));
+    let model = scratch(&format!("{name}-{version}"));
+    let checkpoint = std::fs::read(folder.join(format!("{name}.checkpoint")))?;
+    std::fs::write(model.with_extension("checkpoint"), checkpoint)?;
+    options.resume = true;
+    assert_eq!(train(fixture(rows), &model, &options, &())?.epochs, 6);
+    let (scores, _) = Model::load(model)?.predict(fixture(rows), None, &())?;
+    assert_scores(&scores, &folder.join(format!("{name}-scores.txt")), 1e-3)
+}
+
+fn six_epochs() -> Options {
+    let mut options = Options::default();
+    options.epochs = Some(6);
+    options.patience = Some(6);
+    options
+}
+
+/// The wide one goes on at the rates of its release, which do not depend on the width.
+#[test]
+fn a_checkpoint_of_version_1_resumes() -> Outcome {
+    assert_resumes(1, "clicks", "clicks.csv", six_epochs())?;
+    assert_resumes(1, "wide", "wide.csv", six_epochs())
+}
+
+/// They were made with other options than the defaults, and other kinds of columns than are inferred.
+#[test]
+fn a_checkpoint_of_version_2_resumes_with_no_options() -> Outcome {
+    assert_resumes(2, "wide", "wide.csv", Options::default())?;
+    assert_resumes(2, "libffm", "clicks.libffm", Options::default())
+}
+
+#[test]
+fn executables_of_train_and_predict_give_their_scores() -> Outcome {
+    let model = scratch("compiled");
+    let rows = fixture("wide.csv");
+    let driver =
+        |executable| Driver::new().device(Cpu::new().isa(Isa::Portable)).load(Some(fixture(executable)));
+    driver("wide-train.exe").run(&mut Training::new(&rows, &model, &six_epochs(), &(), (1, true))?)?;
+
+    let mut scores = Vec::new();
+    let mut sink = |more: &[f32]| {
+        scores.extend_from_slice(more);
+        Ok(())
+    };
+    let model = Model::load(model)?;
+    driver("wide-predict.exe").run(&mut Predicting {
+        model: &model,
+        file: &rows,
+        watcher: &(),
+        sink: &mut sink,
+    })?;
+    assert_scores(&scores, &fixture("wide-scores.txt"), 1e-3)
 }

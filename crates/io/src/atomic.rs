@@ -59,7 +59,7 @@ fn existing(path: &Path) -> io::Result<Option<Metadata>> {
 }
 
 /// Unlike `canonicalize`, this also follows a link to a file that does not exist yet.
-fn follow_links(path: &Path) -> io::Result<PathBuf> {
+pub(crate) fn follow_links(path: &Path) -> io::Result<PathBuf> {
     let mut path = path.to_owned();
     for _ in 0..MOST_LINKS {
         if !path.is_symlink() {
@@ -87,7 +87,7 @@ fn name_beside<R>(target: &Path, make: impl FnMut(&Path) -> io::Result<R>) -> io
     })
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 

@@ -5,6 +5,8 @@ use std::{fmt, io};
 
 use halfstep_kernels::memory::MemoryError;
 
+use crate::Escaped;
+
 /// A file could not be read. The message names the file, and the line and the token where there are any.
 #[derive(Debug)]
 pub struct ReadError {
@@ -31,11 +33,11 @@ impl ReadError {
 
 impl fmt::Display for ReadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.path.display())?;
+        write!(f, "{}", Escaped(self.path.display()))?;
         if let Some(line) = self.line() {
             write!(f, ", line {line}")?;
         }
-        write!(f, ": {}", self.kind())
+        write!(f, ": {}", Escaped(self.kind()))
     }
 }
 
@@ -49,7 +51,7 @@ pub enum ReadErrorKind {
     #[error("{0}")]
     Io(io::Error),
     /// The matrix does not fit in memory.
-    #[error("the matrix {0}")]
+    #[error("reading it {0}")]
     Memory(MemoryError),
     /// The caller's `watch` ended the read.
     #[error("reading was interrupted")]

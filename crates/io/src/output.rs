@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use halfstep_kernels::DefaultFloatMode;
 
-use crate::{Matrix, atomic, delimited, matrix_market, npy};
+use crate::{Escaped, Matrix, atomic, delimited, matrix_market, npy};
 
 /// An output path that has been checked before the work starts, so that no result is lost to a typo.
 #[derive(Clone, Debug)]
@@ -84,6 +85,7 @@ impl MatrixOutput {
     /// As [`write`](Self::write), but a `.npy` file gets `shape`, which has as many values.
     #[doc(hidden)]
     pub fn write_shaped(&self, matrix: &Matrix<'_>, shape: &[usize]) -> Result<(), WriteError> {
+        let _mode = DefaultFloatMode::enter();
         self.path.write(|file| {
             if self.gzip {
                 let mut compressed = GzEncoder::new(file, Compression::default());
@@ -119,7 +121,7 @@ pub(crate) fn format_extension(path: &Path) -> (String, bool) {
 
 /// A file could not be written. The message names it.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot write {}: {cause}", path.display())]
+#[error("cannot write {}: {}", Escaped(path.display()), Escaped(cause))]
 pub struct WriteError {
     pub(crate) path: PathBuf,
     pub(crate) cause: io::Error,

@@ -3,10 +3,12 @@
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use halfstep_kernels::DefaultFloatMode;
 use halfstep_kernels::Part;
 
 use crate::draft::{Draft, Wanted};
 use crate::error::{Fault, ReadError, ReadErrorKind};
+use crate::escape::Escaped;
 use crate::lines::{Lines, is_comment};
 use crate::output::format_extension;
 use crate::source::{Content, Source, Watch};
@@ -93,6 +95,7 @@ pub fn read_shape(path: &Path) -> Result<MatrixShape, ReadError> {
 
 /// A `part` of a matrix that has this `shape`. Of a plain `.npy` file nothing else is read.
 pub fn read_part(path: &Path, shape: (usize, usize), part: &Part) -> Result<MatrixFile, ReadError> {
+    let _mode = DefaultFloatMode::enter();
     if let Some(matrix) = npy::read_part(path, shape, part).map_err(|fault| fault.in_file(path))? {
         return Ok(MatrixFile { matrix, notes: Vec::new() });
     }
@@ -110,12 +113,13 @@ fn read(path: &Path, watch: Watch<'_>, wanted: Wanted) -> Result<(MatrixFile, Ve
     let file = MatrixFile {
         matrix: Matrix::from_parts(values, parts == 2, (rows, columns), order)
             .expect("every reader fills its shape"),
-        notes: notes.iter().map(|note| format!("{}: {note}", path.display())).collect(),
+        notes: notes.iter().map(|note| format!("{}: {}", Escaped(path.display()), Escaped(note))).collect(),
     };
     Ok((file, axes.unwrap_or(vec![rows, columns])))
 }
 
 fn read_by_content(path: &Path, watch: Watch<'_>, wanted: Wanted) -> Result<Draft, Fault> {
+    let _mode = DefaultFloatMode::enter();
     let source = Source::open(path, watch, Content::Matrix)?;
     let extension = format_extension(path).0;
     if source.head().is_empty() {

@@ -11,13 +11,16 @@ pub use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 use serde::{Deserialize, Serialize};
 
-use crate::{WriteError, atomic};
+use crate::records::room;
+use crate::{Escaped, WriteError, atomic};
 
 const _: () = assert!(cfg!(target_endian = "little"), "safetensors holds little-endian values");
 
 const KEY: &str = "halfstep";
 /// The limit that safetensors itself sets.
 const LONGEST_HEADER: u64 = 100_000_000;
+/// A header is held as bytes, as metadata and as a seal, and the last two grow by doubling while they are parsed.
+const COPIES_OF_HEADER: usize = 6;
 
 /// What a file holds, and the version of that layout.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +43,16 @@ pub struct Tensor<Bytes> {
 /// A tensor in memory of its own.
 pub type Loaded = Tensor<Buffer<u8>>;
 
+/// What a file holds.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Contents {
+    pub version: u32,
+    pub details: String,
+    pub tensors: Vec<Loaded>,
+}
+
+/// The names of its fields are those in the file.
 #[derive(Serialize, Deserialize)]
 struct Seal {
     kind: String,
@@ -51,7 +64,7 @@ struct Seal {
 
 /// A file could not be loaded. The message names it.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot load {}: {cause}", path.display())]
+#[error("cannot load {}: {}", Escaped(path.display()), Escaped(cause))]
 pub struct LoadError {
     path: PathBuf,
     cause: Cause,
@@ -117,7 +130,18 @@ pub fn save(
 
 /// The details and the tensors of a file that [`save`] wrote with the same `kind`.
 pub fn load(path: &Path, kind: Kind) -> Result<(String, Vec<Loaded>), LoadError> {
-    read(path, kind).map_err(|cause| LoadError { path: path.to_owned(), cause })
+    load_since(path, kind, kind.version)
+}
+
+/// As [`load`], for any version from `oldest` to that of `kind`.
+pub fn load_since(path: &Path, kind: Kind, oldest: u32) -> Result<(String, Vec<Loaded>), LoadError> {
+    let contents = load_with_version(path, kind, oldest)?;
+    Ok((contents.details, contents.tensors))
+}
+
+/// As [`load_since`], for a reader that must know which version it has.
+pub fn load_with_version(path: &Path, kind: Kind, oldest: u32) -> Result<Contents, LoadError> {
+    read(path, kind, oldest).map_err(|cause| LoadError { path: path.to_owned(), cause })
 }
 
 /// The name of the [`Kind`] that a file says it is.
@@ -126,23 +150,24 @@ pub fn kind_of(path: &Path) -> Result<String, LoadError> {
     read().map_err(|cause| LoadError { path: path.to_owned(), cause })
 }
 
-fn read(path: &Path, kind: Kind) -> Result<(String, Vec<Loaded>), Cause> {
+fn read(path: &Path, kind: Kind, oldest: u32) -> Result<Contents, Cause> {
     let mut file = File::open(path)?;
     let metadata = read_header(&mut file)?;
-    let seal = read_seal(&metadata, kind).map_err(Cause::Content)?;
+    let seal = read_seal(&metadata, kind, oldest).map_err(Cause::Content)?;
     memory::require(metadata.data_len() as u128)?;
     let mut places: Vec<_> = metadata.tensors().into_iter().collect();
     places.sort_by_key(|(_, info)| info.data_offsets);
     let mut tensors = Vec::new();
     for (name, info) in places {
         let mut bytes = Buffer::zeros(info.data_offsets.1 - info.data_offsets.0, 1)?;
+        room::require(0)?;
         file.read_exact(&mut bytes)?;
         tensors.push(Tensor { name, dtype: info.dtype, shape: info.shape.clone(), bytes });
     }
     if checksum(&seal.details, &mut tensors) != seal.checksum {
         return Err(Cause::Content("it is damaged or was altered: its checksum does not match".to_owned()));
     }
-    Ok((seal.details, tensors))
+    Ok(Contents { version: seal.format_version, details: seal.details, tensors })
 }
 
 fn read_header(file: &mut File) -> Result<Metadata, Cause> {
@@ -154,7 +179,8 @@ fn read_header(file: &mut File) -> Result<Metadata, Cause> {
     if size < 8 || length > (size - 8).min(LONGEST_HEADER) {
         return Err(Cause::Content("halfstep did not write it, or it ends within its header".to_owned()));
     }
-    let mut header = vec![0; length as usize];
+    room::require(COPIES_OF_HEADER * length as usize)?;
+    let mut header = memory::zeros(length as usize, 1)?;
     file.read_exact(&mut header)?;
     let metadata: Metadata = serde_json::from_slice(&header)
         .map_err(|error| Cause::Content(format!("its safetensors header is damaged: {error}")))?;
@@ -183,16 +209,18 @@ fn damaged(error: serde_json::Error) -> String {
     format!("its metadata is damaged: {error}")
 }
 
-fn read_seal(metadata: &Metadata, kind: Kind) -> Result<Seal, String> {
+fn read_seal(metadata: &Metadata, kind: Kind, oldest: u32) -> Result<Seal, String> {
     let (Label { kind: found, format_version }, text) = read_label(metadata)?;
     if found != kind.name {
         return Err(format!("it holds {found:?}, not {:?}", kind.name));
     }
-    if format_version != kind.version {
-        return Err(format!(
-            "it has format version {format_version}, and this halfstep reads version {}",
-            kind.version
-        ));
+    if !(oldest..=kind.version).contains(&format_version) {
+        let known = if oldest == kind.version {
+            format!("version {oldest}")
+        } else {
+            format!("versions {oldest} to {}", kind.version)
+        };
+        return Err(format!("it has format version {format_version}, and this halfstep reads {known}"));
     }
     serde_json::from_str(text).map_err(damaged)
 }

@@ -4,44 +4,29 @@
 //! Everything exported here is safe to call. Shapes that do not fit are a bug in the caller, and panic.
 //! `docs/kernels.md` states the contract between the drivers and the generated code.
 
-mod cores;
 mod cpu;
-pub mod elementwise;
 pub mod embedding;
-mod fork;
-pub mod half_sums;
-mod hardware;
 mod jit;
 mod matrix;
-pub mod memory;
-mod openmp;
-pub mod pairs;
-mod part;
-mod pool;
-mod precision;
+mod number;
+mod ops;
+mod os;
 mod product;
-mod real;
-mod reduction;
-mod scalar;
-mod system;
-mod team;
+pub mod small;
 #[cfg(test)]
 mod testing;
-mod transpose;
-pub mod vector;
-mod view;
+pub mod threads;
 
-pub use cores::{Pinned, allowed_cores};
 pub use cpu::{Cpu, Isa, IsaError};
-pub use matrix::{Matrix, ShapeError};
+pub use matrix::{Loan, MatMut, MatRef, Matrix, Order, Part, ShapeError, SharedMatrix, copy};
 pub use num_complex::Complex64;
-pub use openmp::OpenMp;
-pub use part::Part;
-pub use precision::{Precision, PrecisionError};
-pub use product::{PackedProduct, Packing, ProductKernel, subtract_product};
-pub use real::Real;
-pub use reduction::Reduction;
-pub use scalar::{Scalar, Wide};
-pub use team::{Machine, MachineError, Team};
-pub use transpose::copy;
-pub use view::{MatMut, MatRef, Order};
+pub use number::{DefaultFloatMode, Precision, PrecisionError, Real, Scalar, Wide};
+pub use ops::{Reduction, elementwise, half_sums, pairs, vector};
+pub use os::memory;
+pub use product::{
+    PackedProduct, Packing, ProductKernel, ProductSplit, SplitSums, add_compensated_product, subtract_product,
+};
+pub use threads::{
+    Machine, MachineError, OpenMp, Pinned, Team, allowed_cores, default_threads, set_default_threads,
+    threads_from_environment, usable_core_count,
+};

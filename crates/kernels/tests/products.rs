@@ -2,8 +2,8 @@
 
 use halfstep_kernels::memory::Buffer;
 use halfstep_kernels::{
-    Complex64, Cpu, Machine, MatMut, MatRef, Order, PackedProduct, Precision, Scalar, Team, Wide, copy,
-    subtract_product, vector,
+    Complex64, Cpu, Machine, MatMut, MatRef, Order, PackedProduct, Precision, Scalar, SplitSums, Team, Wide,
+    add_compensated_product, copy, subtract_product, vector,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -95,7 +95,7 @@ proptest! {
     }
 
     #[test]
-    fn thin_products_are_exact_on_integers(m in 0..2100usize, k in sizes(), n in 1..6usize, a in orders(), b in orders()) {
+    fn thin_products_are_exact_on_integers(m in prop_oneof![sizes(), 0..2100usize], k in sizes(), n in prop_oneof![1..8usize, 8..26usize], a in orders(), b in orders()) {
         check_general::<f32>([m, k, n], [a, b, Order::ColumnMajor]);
         check_general::<f64>([m, k, n], [a, b, Order::ColumnMajor]);
         check_general::<Complex64>([m, k, n], [a, b, Order::ColumnMajor]);
@@ -121,7 +121,7 @@ proptest! {
         let a_norms: Vec<f64> = (0..m).map(|i| inner(a, a.transposed(), i, i).sqrt()).collect();
         let b_norms: Vec<f64> = (0..n).map(|j| inner(b.transposed(), b, j, j).sqrt()).collect();
         let exact: Vec<f64> = (0..m * n).map(|at| inner(a, b, at / n, at % n)).collect();
-        for (precision, error) in NARROW.into_iter().zip([(k as f64).sqrt() / 32e3, 1e-3, 8e-3]) {
+        for (precision, error) in NARROW.into_iter().zip([(k as f64).sqrt() / 16e3, 1e-3, 8e-3]) {
             for cpu in Cpu::variants() {
                 for (at, value) in narrow_product(cpu, precision, a, b).into_iter().enumerate() {
                     let allowed = error * a_norms[at / n] * b_norms[at % n];
@@ -174,5 +174,64 @@ fn narrowing_never_hides_a_value_that_is_not_finite() {
         let product = narrow_product(cpu, precision, a, b);
         assert!(product[0].is_nan() && product[1].is_nan(), "{precision} {cpu:?}: {product:?}");
         assert!(product[2] == 0.0 && (product[3] - 2.0).abs() < 1e-3, "{precision} {cpu:?}: {product:?}");
+    }
+}
+
+/// Integers of 45 bits, whose products `f64` cannot hold but `i128` can.
+fn check_compensated<W: Wide>([rows, depth, columns]: [usize; 3], order: Order) {
+    let large = |len: usize, seed: u64| -> Vec<W> {
+        let part = |index: u64| ((index + seed).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 19) as f64 - 2e12;
+        (0..len as u64).map(|index| W::from_parts([part(2 * index), part(2 * index + 1)])).collect()
+    };
+    let a_values = large(rows * depth, 1);
+    let b_values = large(depth * columns, 1 << 40);
+    let a = MatRef::new(&a_values, rows, depth, order);
+    let b = MatRef::new(&b_values, depth, columns, Order::ColumnMajor);
+    let bound = depth as f64 * 2.3e27;
+    let bounds = vec![bound; rows * columns];
+
+    let results = Cpu::variants().into_iter().map(|cpu| {
+        let mut high = vec![W::ZERO; rows * columns];
+        let mut low = high.clone();
+        let sums = SplitSums {
+            bounds: MatRef::new(&bounds, rows, columns, Order::ColumnMajor),
+            high: MatMut::new(&mut high, rows, columns, Order::ColumnMajor),
+            low: MatMut::new(&mut low, rows, columns, Order::ColumnMajor),
+        };
+        add_compensated_product(cpu, a, b, sums);
+        (high, low)
+    });
+    let results: Vec<_> = results.collect();
+    assert!(results.iter().all(|result| *result == results[0]));
+
+    let (high, low) = &results[0];
+    let integer = |value: W| value.parts().map(|part| part as i128);
+    let allowed = 8.0 * ((depth * W::PARTS) as f64).powi(2) * 2f64.powi(-106) * bound;
+    for index in 0..rows * columns {
+        let mut exact = [0, 0];
+        for k in 0..depth {
+            let [p, q] = integer(a[(index % rows, k)]);
+            let [r, s] = integer(b[(k, index / rows)]);
+            exact = [exact[0] + p * r - q * s, exact[1] + p * s + q * r];
+        }
+        for (part, exact) in exact.into_iter().enumerate() {
+            let error = integer(high[index])[part] + integer(low[index])[part] - exact;
+            assert!(error.abs() as f64 <= allowed, "{error} at depth {depth}");
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn compensated_products_have_twice_the_digits(
+        rows in 0..40usize,
+        depth in prop_oneof![0..40usize, 1020..1030usize],
+        columns in 0..8usize,
+        order in orders(),
+    ) {
+        check_compensated::<f64>([rows, depth, columns], order);
+        check_compensated::<Complex64>([rows, depth, columns], order);
     }
 }

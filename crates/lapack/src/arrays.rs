@@ -1,6 +1,15 @@
-//! The callers' column-major arrays as views.
+//! The callers' arrays as views. A view reaches only the entries, since the gaps may belong to another array.
 
 use halfstep_kernels::{MatMut, MatRef, Order, Wide};
+
+/// What is wrong with the description of an array.
+#[derive(Clone, Copy)]
+pub(crate) enum Flaw {
+    /// An array with entries is null, misaligned or impossibly large.
+    Pointer,
+    /// The leading dimension is too small.
+    Stride,
+}
 
 /// An array as the caller describes it.
 #[derive(Clone, Copy)]
@@ -9,44 +18,50 @@ pub(crate) struct Array<W> {
     rows: usize,
     columns: usize,
     stride: usize,
+    order: Order,
 }
 
 impl<W: Wide> Array<W> {
-    /// `None` if the leading dimension is too small, or an array with entries is null, misaligned or impossibly large.
-    pub(crate) fn new(first: *const W, rows: usize, columns: usize, stride: i64) -> Option<Self> {
-        let stride = usize::try_from(stride).ok().filter(|&stride| stride >= rows.max(1))?;
-        if rows == 0 || columns == 0 {
-            return Some(Self { first: std::ptr::dangling_mut(), rows, columns, stride: rows });
+    /// Checks the description as far as that can be done.
+    pub(crate) fn new(
+        first: *const W,
+        rows: usize,
+        columns: usize,
+        stride: i64,
+        order: Order,
+    ) -> Result<Self, Flaw> {
+        // LAPACK wants a leading dimension of at least 1, while LAPACKE allows 0 for empty rows.
+        let (lines, least_stride) = match order {
+            Order::ColumnMajor => (columns, rows.max(1)),
+            Order::RowMajor => (rows, columns),
+        };
+        let stride = usize::try_from(stride).map_err(|_| Flaw::Stride)?;
+        if stride < least_stride {
+            return Err(Flaw::Stride);
         }
-        let bytes = stride.checked_mul(columns)?.checked_mul(size_of::<W>())?;
-        (!first.is_null() && first.is_aligned() && isize::try_from(bytes).is_ok()).then_some(Self {
-            first: first.cast_mut(),
-            rows,
-            columns,
-            stride,
-        })
-    }
-
-    /// The last column need not have room for the whole leading dimension.
-    fn len(self) -> usize {
-        self.columns.checked_sub(1).map_or(0, |others| others * self.stride + self.rows)
+        if rows == 0 || columns == 0 {
+            // Without entries the layout means nothing, and the caller's pointer may be null.
+            let first = std::ptr::dangling_mut();
+            return Ok(Self { first, rows, columns, stride: rows, order: Order::ColumnMajor });
+        }
+        let bytes = stride.saturating_mul(lines).saturating_mul(size_of::<W>());
+        if first.is_null() || !first.is_aligned() || isize::try_from(bytes).is_err() {
+            return Err(Flaw::Pointer);
+        }
+        Ok(Self { first: first.cast_mut(), rows, columns, stride, order })
     }
 
     /// # Safety
-    /// The array is as described, and nothing changes it while the view lives.
+    /// The array is as described, and nothing changes its entries while the view lives.
     pub(crate) unsafe fn view<'a>(self) -> MatRef<'a, W> {
-        // SAFETY: `new` checked the pointer and the size, and the caller vouches for the rest.
-        let values = unsafe { std::slice::from_raw_parts(self.first, self.len()) };
-        MatRef::with_stride(values, self.rows, self.columns, self.stride, Order::ColumnMajor)
-            .expect("checked")
+        // SAFETY: `new` checked the pointer and the stride, and the caller vouches for the rest.
+        unsafe { MatRef::from_raw(self.first, self.rows, self.columns, self.stride, self.order) }
     }
 
     /// # Safety
-    /// The array is as described and writable, and nothing else uses it while the view lives.
+    /// The array is as described and writable, and nothing else uses its entries while the view lives.
     pub(crate) unsafe fn view_mut<'a>(self) -> MatMut<'a, W> {
         // SAFETY: as in `view`.
-        let values = unsafe { std::slice::from_raw_parts_mut(self.first, self.len()) };
-        MatMut::with_stride(values, self.rows, self.columns, self.stride, Order::ColumnMajor)
-            .expect("checked")
+        unsafe { MatMut::from_raw(self.first, self.rows, self.columns, self.stride, self.order) }
     }
 }

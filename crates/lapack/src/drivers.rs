@@ -1,212 +1,156 @@
-//! LAPACK's mixed-precision drivers. They do not use the work arrays that callers pass.
+//! The work of LAPACK's mixed-precision drivers, on checked views in either order.
 
-use std::ffi::{c_char, c_int, c_void};
-use std::io::Write;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ffi::c_int;
 
-use halfstep_dense::lapack::{PlainFactors, solve_narrow};
-use halfstep_dense::lu::Form;
-use halfstep_dense::{Assume, Error, Outcome};
-use halfstep_kernels::{Complex64, Machine, MatMut, MatRef, Order, Wide, copy, memory, vector};
+use halfstep_dense::compat::lapack::{PlainFactors, solve_narrow};
+use halfstep_dense::{Assume, Error, Method, Outcome};
+use halfstep_kernels::{Machine, MatMut, MatRef, Order, Wide, copy, memory, vector};
 
-use crate::arrays::Array;
-use crate::threads_from_environment;
+/// The values of `ITER` that tell why narrow factors did not serve.
+const OTHER_REASON: c_int = -1;
+const NOT_FINITE: c_int = -2;
+const BROKE_DOWN: c_int = -3;
+const NOT_CONVERGED: c_int = -31;
 
-/// The `INFO` that LAPACKE gives when it has no memory.
-const NO_MEMORY: c_int = -1010;
-/// The `INFO` for any other failure that LAPACK has no word for.
-const FAILED: c_int = -1020;
-
-macro_rules! drivers {
-    ($general:ident, $definite:ident, $type:ty, $($work:ident)*) => {
-        /// # Safety
-        /// The arguments are as LAPACK asks.
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $general(
-            n: &c_int, nrhs: &c_int, a: *mut $type, lda: &c_int, ipiv: *mut c_int, b: *const $type, ldb: &c_int,
-            x: *mut $type, ldx: &c_int, $($work: *mut c_void,)* iter: &mut c_int, info: &mut c_int,
-        ) {
-            let call = Call { sizes: [*n, *nrhs], arrays: [(a, *lda), (b, *ldb), (x, *ldx)], kind: Kind::General(ipiv) };
-            // SAFETY: passed on from the caller.
-            (*iter, *info) = unsafe { call.run(stringify!($general)) };
-        }
-
-        /// # Safety
-        /// The arguments are as LAPACK asks.
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $definite(
-            uplo: &c_char, n: &c_int, nrhs: &c_int, a: *mut $type, lda: &c_int, b: *const $type, ldb: &c_int,
-            x: *mut $type, ldx: &c_int, $($work: *mut c_void,)* iter: &mut c_int, info: &mut c_int,
-        ) {
-            let kind = Kind::Definite(uplo.to_ne_bytes()[0].to_ascii_uppercase());
-            let call = Call { sizes: [*n, *nrhs], arrays: [(a, *lda), (b, *ldb), (x, *ldx)], kind };
-            // SAFETY: passed on from the caller.
-            (*iter, *info) = unsafe { call.run(stringify!($definite)) };
-        }
-    };
-}
-
-drivers!(dsgesv_, dsposv_, f64, _work _swork);
-drivers!(zcgesv_, zcposv_, Complex64, _work _swork _rwork);
-
+/// `ITER` and `INFO`.
 #[derive(Clone, Copy)]
-enum Kind {
-    /// With `IPIV`.
-    General(*mut c_int),
-    /// With `UPLO`.
-    Definite(u8),
+pub(crate) struct Status {
+    pub(crate) iter: c_int,
+    pub(crate) info: c_int,
 }
 
-struct Call<W> {
-    /// `N` and `NRHS`.
-    sizes: [c_int; 2],
-    /// A, B and X, each with its leading dimension.
-    arrays: [(*const W, c_int); 3],
-    kind: Kind,
+/// The half of a Hermitian matrix that is given.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Triangle {
+    Lower,
+    Upper,
 }
 
-impl<W: Wide> Call<W> {
-    /// Returns `ITER` and `INFO`.
-    ///
-    /// # Safety
-    /// The arrays are as LAPACK asks.
-    unsafe fn run(&self, name: &str) -> (c_int, c_int) {
-        // LAPACK's XERBLA would stop the program, so callers may never look at a negative INFO.
-        let complain = |info: c_int, reason: &dyn std::fmt::Display| {
-            let _ = writeln!(std::io::stderr(), "halfstep: {name}: {reason}");
-            (0, info)
-        };
-        let [a, b, x] = match self.check() {
-            Ok(_) if self.sizes[0] == 0 => return (0, 0),
-            Ok(arrays) => arrays,
-            Err(position) => {
-                return complain(-position, &format_args!("argument {position} has an illegal value"));
-            }
-        };
-        // SAFETY: the arrays were checked as far as they can be, and in Fortran a written one overlaps no other.
-        let (a, b, x) = unsafe { (a.view_mut(), b.view(), x.view_mut()) };
-        let result = catch_unwind(AssertUnwindSafe(|| match self.kind {
-            Kind::General(ipiv) => {
-                // SAFETY: `IPIV` has N entries, and was checked like the others.
-                general(a, b, x, unsafe { std::slice::from_raw_parts_mut(ipiv, b.rows()) })
-            }
-            Kind::Definite(uplo) => definite(a, b, x, uplo == b'U'),
-        }));
-        match result {
-            Ok(Ok(outcome)) => outcome,
-            Ok(Err(error)) => {
-                complain(if matches!(error, Error::Memory(_)) { NO_MEMORY } else { FAILED }, &error)
-            }
-            Err(_) => complain(FAILED, &"an internal error ended the call"),
+impl Triangle {
+    /// Where the same entries lie in the transpose.
+    pub(crate) fn transposed(self) -> Self {
+        match self {
+            Self::Lower => Self::Upper,
+            Self::Upper => Self::Lower,
         }
     }
-
-    /// The arrays, or the position of the first illegal argument.
-    fn check(&self) -> Result<[Array<W>; 3], c_int> {
-        // The positions of N and of A. B is the sixth argument of both kinds.
-        let first = match self.kind {
-            Kind::General(_) => 1,
-            Kind::Definite(b'L' | b'U') => 2,
-            Kind::Definite(_) => return Err(1),
-        };
-        let n = usize::try_from(self.sizes[0]).map_err(|_| first)?;
-        let count = usize::try_from(self.sizes[1]).map_err(|_| first + 1)?;
-        let array = |index: usize, columns, position| {
-            let (values, stride) = self.arrays[index];
-            Array::new(values, n, columns, stride.into())
-                .ok_or(position + c_int::from(stride < self.sizes[0].max(1)))
-        };
-        let a = array(0, n, first + 2)?;
-        if matches!(self.kind, Kind::General(ipiv) if n > 0 && (ipiv.is_null() || !ipiv.is_aligned())) {
-            return Err(5);
-        }
-        Ok([a, array(1, count, 6)?, array(2, count, 8)?])
-    }
 }
 
-fn general<W: Wide>(
+/// `dsgesv` and `zcgesv`.
+pub(crate) fn general<W: Wide>(
     a: MatMut<'_, W>,
     b: MatRef<'_, W>,
     x: MatMut<'_, W>,
     ipiv: &mut [c_int],
-) -> Result<(c_int, c_int), Error> {
-    let machine = Machine::new(None, threads_from_environment())?;
-    let (iter, pivots, factors) = solve(&machine, (Assume::General, Form::Pivoted), [a.view(), b], x)?;
-    ipiv.iter_mut().zip(pivots).for_each(|(to, pivot)| *to = pivot as c_int + 1);
-    let Some(factors) = factors else { return Ok((iter, 0)) };
-    factors.write_lu(&machine, a);
-    Ok((iter, info(&factors)))
+) -> Result<Status, Error> {
+    let machine = Machine::new(None, None)?;
+    let solved = solve(&machine, Method::Lu, a.view(), b, x)?;
+    for (to, &pivot) in ipiv.iter_mut().zip(&solved.pivots) {
+        *to = pivot as c_int + 1;
+    }
+    if let Some(factors) = &solved.factors {
+        factors.write_lu(&machine, a);
+    }
+    Ok(solved.status)
 }
 
-fn definite<W: Wide>(
+/// `dsposv` and `zcposv`.
+pub(crate) fn definite<W: Wide>(
     mut a: MatMut<'_, W>,
     b: MatRef<'_, W>,
     x: MatMut<'_, W>,
-    is_upper: bool,
-) -> Result<(c_int, c_int), Error> {
-    let (n, machine) = (a.rows(), Machine::new(None, threads_from_environment())?);
-    let whole = mirrored(&machine, a.view(), is_upper)?;
-    let whole = MatRef::new(&whole, n, n, Order::ColumnMajor);
-    let (iter, _, factors) = solve(&machine, (Assume::PositiveDefinite, Form::Cholesky), [whole, b], x)?;
-    let Some(factors) = factors else { return Ok((iter, 0)) };
+    triangle: Triangle,
+) -> Result<Status, Error> {
+    let n = a.rows();
+    let machine = Machine::new(None, None)?;
+    // The rows of a matrix are the columns of its transpose, which is Hermitian too.
+    let whole = match a.order() {
+        Order::ColumnMajor => mirrored(&machine, a.view(), triangle)?,
+        Order::RowMajor => mirrored(&machine, a.view().transposed(), triangle.transposed())?,
+    };
+    let solved = solve(&machine, Method::Cholesky, MatRef::new(&whole, n, n, a.order()), b, x)?;
+    let Some(factors) = &solved.factors else { return Ok(solved.status) };
     for column in 0..factors.first_bad_pivot().unwrap_or(n) {
-        for (row, value) in (column..n).map(|row| (row, factors.lower(row, column))) {
-            if is_upper { a[(column, row)] = value.conjugate() } else { a[(row, column)] = value }
+        for row in column..n {
+            match triangle {
+                Triangle::Lower => a[(row, column)] = factors.lower(row, column),
+                Triangle::Upper => a[(column, row)] = factors.lower(row, column).conjugate(),
+            }
         }
     }
-    Ok((iter, info(&factors)))
+    Ok(solved.status)
 }
 
-/// `ITER`, the pivots, and the `f64` factors if there was need of them.
-type Solved<W> = (c_int, Vec<usize>, Option<PlainFactors<W>>);
+struct Solved<W> {
+    status: Status,
+    pivots: Vec<usize>,
+    /// The `f64` factors, if there was need of them.
+    factors: Option<PlainFactors<W>>,
+}
 
-/// Writes `x` unless those factors have a bad pivot.
+/// Writes `x`, unless it takes `f64` factors and they have a bad pivot.
 fn solve<W: Wide>(
     machine: &Machine,
-    (assume, form): (Assume, Form),
-    [a, b]: [MatRef<'_, W>; 2],
+    method: Method,
+    a: MatRef<'_, W>,
+    b: MatRef<'_, W>,
     x: MatMut<'_, W>,
 ) -> Result<Solved<W>, Error> {
+    let assume = if method == Method::Cholesky { Assume::PositiveDefinite } else { Assume::General };
     let mut values = memory::zeros(b.rows(), b.columns())?;
     let solved = match solve_narrow(machine, assume, [a, b], &mut values) {
-        Ok((steps, pivots)) => (steps as c_int, pivots, None),
-        Err(error) => {
-            let (iter, factors) = (reason_for(&error), PlainFactors::new(machine, form, a)?);
-            if factors.first_bad_pivot().is_some() {
-                return Ok((iter, factors.pivots().to_vec(), Some(factors)));
-            }
-            copy(machine.cpu, b, MatMut::new(&mut values, b.rows(), b.columns(), Order::ColumnMajor));
-            factors.solve(machine, &mut values)?;
-            (iter, factors.pivots().to_vec(), Some(factors))
+        Ok((steps, pivots)) => {
+            Solved { status: Status { iter: steps as c_int, info: 0 }, pivots, factors: None }
         }
+        Err(error) => solve_in_f64(machine, method, [a, b], &mut values, reason_for(&error))?,
     };
-    copy(machine.cpu, MatRef::new(&values, b.rows(), b.columns(), Order::ColumnMajor), x);
+    if solved.status.info == 0 {
+        copy(machine.cpu, MatRef::new(&values, b.rows(), b.columns(), Order::ColumnMajor), x);
+    }
     Ok(solved)
 }
 
-/// The `ITER` that tells why narrow factors did not serve.
+/// Writes the column-major `x` unless there is a bad pivot. `reason` is why narrow factors did not serve.
+fn solve_in_f64<W: Wide>(
+    machine: &Machine,
+    method: Method,
+    [a, b]: [MatRef<'_, W>; 2],
+    x: &mut [W],
+    reason: c_int,
+) -> Result<Solved<W>, Error> {
+    let factors = PlainFactors::new(machine, method, a)?;
+    let status = if let Some(column) = factors.first_bad_pivot() {
+        // Rounding hides a zero pivot from narrow factors, which then only seem not to converge.
+        let iter = if reason == NOT_FINITE { NOT_FINITE } else { BROKE_DOWN };
+        Status { iter, info: column as c_int + 1 }
+    } else {
+        copy(machine.cpu, b, MatMut::new(x, b.rows(), b.columns(), Order::ColumnMajor));
+        factors.solve(machine, x)?;
+        Status { iter: reason, info: 0 }
+    };
+    Ok(Solved { status, pivots: factors.pivots().to_vec(), factors: Some(factors) })
+}
+
+/// The `ITER` for an error of the narrow factors.
 fn reason_for(error: &Error) -> c_int {
     match error {
-        Error::NotFinite { .. } => -2,
-        Error::Singular { .. } | Error::NotPositiveDefinite { .. } => -3,
+        Error::NotFinite { .. } => NOT_FINITE,
+        Error::Singular { .. } | Error::NotPositiveDefinite { .. } => BROKE_DOWN,
         Error::NotConverged { attempts } => match attempts.last().map(|attempt| attempt.outcome) {
-            Some(Outcome::NotPositiveDefinite | Outcome::Singular) => -3,
-            Some(Outcome::NotConverged) => -31,
-            _ => -1,
+            Some(Outcome::NotPositiveDefinite | Outcome::Singular) => BROKE_DOWN,
+            Some(Outcome::NotConverged) => NOT_CONVERGED,
+            _ => OTHER_REASON,
         },
-        _ => -1,
+        _ => OTHER_REASON,
     }
 }
 
-fn info<W: Wide>(factors: &PlainFactors<W>) -> c_int {
-    factors.first_bad_pivot().map_or(0, |column| column as c_int + 1)
-}
-
-/// The whole column-major matrix of which `a` holds one triangle. The other, and the imaginary parts of the diagonal,
-/// may hold anything.
-fn mirrored<W: Wide>(machine: &Machine, a: MatRef<'_, W>, is_upper: bool) -> Result<Vec<W>, Error> {
+/// The whole column-major matrix of which the column-major `a` holds one `triangle`. The other, and the imaginary
+/// parts of the diagonal, may hold anything.
+fn mirrored<W: Wide>(machine: &Machine, a: MatRef<'_, W>, triangle: Triangle) -> Result<Vec<W>, Error> {
     const BAND: usize = 64;
     let n = a.rows();
+    let is_upper = triangle == Triangle::Upper;
     let mut whole = memory::zeros(n, n)?;
     machine.team.for_each(
         MatMut::new(&mut whole, n, n, Order::ColumnMajor).column_chunks(BAND),
@@ -225,7 +169,7 @@ fn mirrored<W: Wide>(machine: &Machine, a: MatRef<'_, W>, is_upper: bool) -> Res
                 };
                 let to = to.line(index);
                 vector::conjugate(&mut to[across.clone()]);
-                to[stored.clone()].copy_from_slice(&a.line(column)[stored]);
+                to[stored.clone()].copy_from_slice(a.part(stored, ..).line(column));
                 near.for_each(|row| to[row] = a[(column, row)].conjugate());
                 to[column] = W::from_f64(a[(column, column)].to_f64());
             }

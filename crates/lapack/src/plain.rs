@@ -5,10 +5,9 @@ use std::ffi::{CString, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use halfstep_dense::{Assume, Error, ErrorKind, Method, Solution, Solver};
-use halfstep_kernels::{Complex64, Cpu, MatRef, Matrix, Order, Precision, Wide, copy};
+use halfstep_kernels::{Complex64, Cpu, DefaultFloatMode, MatRef, Matrix, Order, Precision, Wide, copy};
 
 use crate::arrays::Array;
-use crate::threads_from_environment;
 
 /// In the order of the header's constants.
 const PRECISIONS: [Option<Precision>; 6] = [
@@ -27,7 +26,7 @@ thread_local! {
 
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-struct Options {
+pub(crate) struct Options {
     precision: c_int,
     assume: c_int,
     no_fallback: c_int,
@@ -35,7 +34,7 @@ struct Options {
 }
 
 #[repr(C)]
-struct Report {
+pub(crate) struct Report {
     backward_error: f64,
     rcond: f64,
     precision: c_int,
@@ -44,7 +43,21 @@ struct Report {
     has_warning: c_int,
 }
 
-struct Failure(ErrorKind, String);
+impl Report {
+    pub(crate) fn new<M>(report: &halfstep_dense::Report<M>, is_cholesky: bool) -> Self {
+        Self {
+            backward_error: report.backward_error,
+            rcond: report.rcond,
+            precision: PRECISIONS.iter().position(|&known| known == Some(report.precision)).unwrap_or(0)
+                as c_int,
+            is_cholesky: is_cholesky.into(),
+            iterations: report.iterations as c_int,
+            has_warning: (!report.warnings.is_empty()).into(),
+        }
+    }
+}
+
+pub(crate) struct Failure(ErrorKind, String);
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
@@ -52,7 +65,7 @@ impl From<Error> for Failure {
     }
 }
 
-fn illegal(argument: &str) -> Failure {
+pub(crate) fn illegal(argument: &str) -> Failure {
     Failure(ErrorKind::BadInput, format!("{argument} has an illegal value"))
 }
 
@@ -88,7 +101,7 @@ extern "C" fn halfstep_message() -> *const c_char {
 }
 
 /// Keeps the warning or the error of `work` as this thread's message, and returns the status.
-fn guarded(work: impl FnOnce() -> Result<String, Failure>) -> c_int {
+pub(crate) fn guarded(work: impl FnOnce() -> Result<String, Failure>) -> c_int {
     let (status, text) = match catch_unwind(AssertUnwindSafe(work)) {
         Ok(Ok(warning)) => (0, warning),
         Ok(Err(Failure(kind, text))) => (kind.exit_code(), text),
@@ -108,12 +121,13 @@ unsafe fn solve<W: Wide>(
     options: Option<&Options>,
     report: Option<&mut Report>,
 ) -> Result<String, Failure> {
-    let n = usize::try_from(n).map_err(|_| illegal("n"))?;
-    let count = usize::try_from(count).map_err(|_| illegal("nrhs"))?;
-    let array =
-        |(first, stride), columns, name| Array::new(first, n, columns, stride).ok_or_else(|| illegal(name));
-    let (a, b, x) = (array(a, n, "a or lda")?, array(b, count, "b or ldb")?, array(x, count, "x or ldx")?);
-    let solver = solver(options.copied().unwrap_or_default())?;
+    let _mode = DefaultFloatMode::enter();
+    let n = size(n, "n")?;
+    let count = size(count, "nrhs")?;
+    let a = array(a, n, n, "a or lda")?;
+    let b = array(b, n, count, "b or ldb")?;
+    let x = array(x, n, count, "x or ldx")?;
+    let solver = solver(options)?;
     if n == 0 {
         return Ok(String::new());
     }
@@ -123,29 +137,36 @@ unsafe fn solve<W: Wide>(
     // SAFETY: as above.
     copy(Cpu::PORTABLE, solution.view(), unsafe { x.view_mut() });
     if let Some(report) = report {
-        *report = Report {
-            backward_error: own.backward_error,
-            rcond: own.rcond,
-            precision: PRECISIONS.iter().position(|&known| known == Some(own.precision)).unwrap_or(0)
-                as c_int,
-            is_cholesky: (own.factorization == Method::Cholesky).into(),
-            iterations: own.iterations as c_int,
-            has_warning: (!own.warnings.is_empty()).into(),
-        };
+        *report = Report::new(&own, own.factorization == Method::Cholesky);
     }
     Ok(own.warnings.join("; "))
 }
 
-fn solver(Options { precision, assume, no_fallback, threads }: Options) -> Result<Solver, Failure> {
+pub(crate) fn size(given: i64, name: &str) -> Result<usize, Failure> {
+    usize::try_from(given).map_err(|_| illegal(name))
+}
+
+/// The column-major array with this first entry and leading dimension.
+pub(crate) fn array<W: Wide>(
+    (first, stride): (*const W, i64),
+    rows: usize,
+    columns: usize,
+    name: &str,
+) -> Result<Array<W>, Failure> {
+    Array::new(first, rows, columns, stride, Order::ColumnMajor).map_err(|_| illegal(name))
+}
+
+pub(crate) fn solver(options: Option<&Options>) -> Result<Solver, Failure> {
+    let Options { precision, assume, no_fallback, threads } = options.copied().unwrap_or_default();
     let precision = PRECISIONS.get(precision as usize).ok_or_else(|| illegal("precision"))?;
     let assume = ASSUMPTIONS.get(assume as usize).ok_or_else(|| illegal("assume"))?;
     let threads = usize::try_from(threads).map_err(|_| illegal("threads"))?;
-    let threads = Some(threads).filter(|&count| count > 0).or_else(threads_from_environment);
+    let threads = Some(threads).filter(|&count| count > 0);
     Ok(Solver::new().precision(*precision).assume(*assume).fallback(no_fallback == 0).threads(threads))
 }
 
 /// Borrowed, or copied if it has gaps.
-fn matrix<W: Wide>(view: MatRef<'_, W>) -> Result<Matrix<'_>, Error> {
+pub(crate) fn matrix<W: Wide>(view: MatRef<'_, W>) -> Result<Matrix<'_>, Error> {
     let (is_complex, shape) = (W::PARTS == 2, (view.rows(), view.columns()));
     if let Some(values) = view.without_gaps() {
         return Ok(Matrix::from_parts(bytemuck::cast_slice(values), is_complex, shape, Order::ColumnMajor)

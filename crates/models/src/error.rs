@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use halfstep_dense::ErrorKind;
+use halfstep_graph::ErrorKind;
 use halfstep_io::tensors::LoadError;
-use halfstep_io::{ReadError, ReadErrorKind, WriteError};
+use halfstep_io::{Escaped, MemoryError, PathClash, ReadError, ReadErrorKind, WriteError};
 
 /// Why there is no model, or there are no scores. An earlier file is then as it was.
 #[derive(Debug, thiserror::Error)]
@@ -12,7 +12,7 @@ use halfstep_io::{ReadError, ReadErrorKind, WriteError};
 #[allow(missing_docs)]
 pub enum Error {
     /// The file can be read, but its content does not serve.
-    #[error("{}{}: {reason}", path.display(), line.map(|line| format!(", line {line}")).unwrap_or_default())]
+    #[error("{}{}: {reason}", Escaped(path.display()), at_line(*line))]
     Data { path: PathBuf, line: Option<u64>, reason: String },
     /// An option is out of range, or contradicts an executable or a checkpoint.
     #[error("{0}")]
@@ -25,6 +25,10 @@ pub enum Error {
     Spill(std::io::Error),
     #[error("cannot write the scores: {0}")]
     Scores(std::io::Error),
+    #[error("this run {0}")]
+    Memory(#[from] MemoryError),
+    #[error("cannot start a thread: {0}; --threads 1 needs none")]
+    Thread(std::io::Error),
     #[error(transparent)]
     Read(#[from] ReadError),
     #[error(transparent)]
@@ -52,6 +56,17 @@ impl Error {
 
     pub(crate) fn data(path: &Path, line: impl Into<Option<u64>>, reason: impl ToString) -> Self {
         Self::Data { path: path.to_owned(), line: line.into(), reason: reason.to_string() }
+    }
+}
+
+/// What follows a file's name in a message.
+fn at_line(line: Option<u64>) -> String {
+    line.map(|line| format!(", line {line}")).unwrap_or_default()
+}
+
+impl From<PathClash> for Error {
+    fn from(clash: PathClash) -> Self {
+        Self::Option(clash.to_string())
     }
 }
 

@@ -15,6 +15,7 @@ mod overlap;
 mod page;
 mod predict;
 mod report;
+mod stored;
 mod training;
 
 pub use error::Error;

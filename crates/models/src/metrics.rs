@@ -1,5 +1,8 @@
 //! AUC, log-loss and their curves, for any number of rows in bounded memory.
 
+use halfstep_io::MemoryError;
+use halfstep_io::records::room;
+
 /// Up to this many different scores are kept apart. Beyond it, the nearest are merged.
 const MOST_SCORES: usize = 1 << 20;
 
@@ -15,6 +18,12 @@ pub struct Metrics {
 }
 
 impl Metrics {
+    /// Makes room for so many more rows, so that adding them allocates nothing.
+    pub(crate) fn reserve(&mut self, rows: usize) -> Result<(), MemoryError> {
+        let room_before_merging = 2 * MOST_SCORES - self.scores.len();
+        room::reserve(&mut self.scores, rows.min(room_before_merging))
+    }
+
     /// Adds a row whose probability is above 0 and below 1.
     pub fn add(&mut self, probability: f32, is_positive: bool) {
         self.rows += 1;

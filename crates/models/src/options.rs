@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use halfstep_graph::DType;
+use halfstep_graph::{Contradiction, DType};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::Error;
 
@@ -27,7 +28,7 @@ impl std::fmt::Display for Architecture {
 }
 
 /// What `halfstep train` takes as flags, under the same names. What is left at `None` gets its default, or the value
-/// in an executable that is loaded. A column is given by its name, or by its number from 1.
+/// in an executable that is loaded or a checkpoint that is resumed. A column is given by its name, or by its number from 1.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -90,30 +91,37 @@ impl Options {
         rules.into_iter().find(|rule| !rule.0).map_or(Ok(()), |rule| Err(Error::Option(rule.1.to_owned())))
     }
 
-    /// Takes on the options of an executable, unless one that was given contradicts it.
-    pub(crate) fn adopt(&mut self, compiled: Recipe) -> Result<(), Error> {
-        fn adopt<T: PartialEq + Serialize>(
-            flag: &str,
-            given: &mut Option<T>,
-            compiled: T,
-        ) -> Result<(), Error> {
-            if let Some(given) = given.take().filter(|given| *given != compiled) {
-                let [given, compiled] = [given, compiled].map(|value| serde_json::json!(value));
-                return Err(Error::Option(format!(
-                    "--{flag} is {given}, but the executable was compiled with {compiled}"
-                )));
-            }
-            *given = Some(compiled);
-            Ok(())
+    /// Takes on the options of a stored graph, unless one that was given contradicts it.
+    pub(crate) fn adopt(&mut self, stored: Recipe) -> Result<(), Contradiction> {
+        adopt("--arch", &mut self.arch, stored.arch)?;
+        adopt("--table", &mut self.table, stored.table)?;
+        adopt("--dim", &mut self.dim, stored.dim)?;
+        adopt("--batch", &mut self.batch, stored.batch)?;
+        adopt("--lr", &mut self.lr, stored.lr)?;
+        adopt("--l2", &mut self.l2, stored.l2)?;
+        adopt("--seed", &mut self.seed, stored.seed)
+    }
+
+    /// The categories that a column keeps apart.
+    pub(crate) fn category_cap(&self) -> usize {
+        self.max_categories.unwrap_or(250_000)
+    }
+
+    /// The share of the rows to hold out, or `None` if a file of its own has the validation rows.
+    pub(crate) fn held_out_share(&self) -> Option<f64> {
+        if self.valid.is_some() { None } else { Some(self.holdout.unwrap_or(0.1)) }
+    }
+
+    /// For so many rows in each part.
+    pub(crate) fn stopping(&self, training_rows: u64, validation_rows: u64) -> Stopping {
+        // Without validation nothing tells when to stop.
+        let usual_epochs = if validation_rows > 0 { 30 } else { 3 };
+        // Short epochs cost little, and their few validation rows judge them less surely.
+        let usual_patience = if training_rows < 100_000 { 5 } else { 2 };
+        Stopping {
+            epochs: self.epochs.unwrap_or(usual_epochs),
+            patience: self.patience.unwrap_or(usual_patience),
         }
-        adopt("arch", &mut self.arch, compiled.arch)?;
-        adopt("table", &mut self.table, compiled.table)?;
-        adopt("dim", &mut self.dim, compiled.dim)?;
-        adopt("batch", &mut self.batch, compiled.batch)?;
-        adopt("lr", &mut self.lr, compiled.lr)?;
-        adopt("l2", &mut self.l2, compiled.l2)?;
-        adopt("seed", &mut self.seed, compiled.seed)?;
-        self.check()
     }
 
     /// For so many training rows, with so many slots in each.
@@ -136,7 +144,7 @@ impl Options {
 }
 
 /// The options that are compiled into a graph.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Recipe {
     pub(crate) arch: Architecture,
     pub(crate) table: DType,
@@ -145,4 +153,24 @@ pub(crate) struct Recipe {
     pub(crate) lr: f64,
     pub(crate) l2: f64,
     pub(crate) seed: u64,
+}
+
+/// When training ends.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stopping {
+    /// The most epochs.
+    pub(crate) epochs: usize,
+    /// The most epochs after the best one.
+    pub(crate) patience: usize,
+}
+
+/// Sets `option` to the `stored` value, unless it was given another.
+pub(crate) fn adopt<T: Serialize>(
+    flag: &str,
+    option: &mut Option<T>,
+    stored: T,
+) -> Result<(), Contradiction> {
+    Contradiction::check(flag, option.as_ref().map(|given| json!(given)), json!(stored))?;
+    *option = Some(stored);
+    Ok(())
 }

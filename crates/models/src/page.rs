@@ -2,9 +2,12 @@
 
 use crate::{Metrics, Report};
 
-const STYLE: &str = "body{font:15px/1.45 system-ui,sans-serif;color:#1c2430;max-width:62rem;margin:2rem auto;padding:0 1rem}
-h1,td{overflow-wrap:anywhere}table{border-collapse:collapse}th,td{text-align:left;padding:.15rem 1.5rem .15rem 0}
-tr{border-bottom:1px solid #e3e7ec}.charts{display:flex;flex-wrap:wrap;gap:1rem 2rem}figure{margin:0;flex:0 1 28rem}
+const STYLE: &str = "body{font:15px/1.45 system-ui,sans-serif;color:#1c2430;\
+max-width:62rem;margin:2rem auto;padding:0 1rem}
+h1,td{overflow-wrap:anywhere}table{border-collapse:collapse}\
+th,td{text-align:left;padding:.15rem 1.5rem .15rem 0}
+tr{border-bottom:1px solid #e3e7ec}.charts{display:flex;flex-wrap:wrap;gap:1rem 2rem}\
+figure{margin:0;flex:0 1 28rem}
 figcaption{font-weight:600}svg{width:100%}text{font-size:12px;fill:#4a5563}";
 const BLUE: &str = "#0b62c4";
 const ORANGE: &str = "#c4570b";
@@ -77,10 +80,12 @@ pub(crate) fn render(file: &str, report: &Report, metrics: &mut Metrics) -> Stri
         .collect();
     let title = format!("Training on {}", escaped(file));
     format!(
-        "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width\">
+        "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\">\
+<meta name=\"viewport\" content=\"width=device-width\">
 <title>{title}</title><style>{STYLE}</style>\n<h1>{title}</h1>\n<table>{summary}</table>
 <h2>Curves</h2><div class=\"charts\">{charts}</div>\n<h2>Columns</h2>
-<table><tr><th>Name</th><th>Kind</th><th>Bins or categories</th><th>Hashed rows</th></tr>\n{columns}</table></html>\n"
+<table><tr><th>Name</th><th>Kind</th><th>Bins or categories</th><th>Hashed rows</th></tr>\n\
+{columns}</table></html>\n"
     )
 }
 
@@ -91,16 +96,19 @@ fn chart(title: &str, [across, up]: [&str; 2], curves: &[Curve<'_>]) -> String {
         Axis::new(points().map(|point| point.1), 1e-4, (250.0, 30.0)),
     );
     let mut svg = format!(
-        "<text x='244' y='290' text-anchor='middle'>{across}</text><text transform='translate(11 140) rotate(-90)' text-anchor='middle'>{up}</text>"
+        "<text x='244' y='290' text-anchor='middle'>{across}</text>\
+         <text transform='translate(11 140) rotate(-90)' text-anchor='middle'>{up}</text>"
     );
     for (at, label) in x.ticks() {
         svg += &format!(
-            "<path d='M{at:.1} 30V250' stroke='#e3e7ec'/><text x='{at:.1}' y='268' text-anchor='middle'>{label}</text>"
+            "<path d='M{at:.1} 30V250' stroke='#e3e7ec'/>\
+             <text x='{at:.1}' y='268' text-anchor='middle'>{label}</text>"
         );
     }
     for (at, label) in y.ticks() {
         svg += &format!(
-            "<path d='M58 {at:.1}H430' stroke='#e3e7ec'/><text x='52' y='{at:.1}' dy='4' text-anchor='end'>{label}</text>"
+            "<path d='M58 {at:.1}H430' stroke='#e3e7ec'/>\
+             <text x='52' y='{at:.1}' dy='4' text-anchor='end'>{label}</text>"
         );
     }
     for (index, (name, colour, points)) in curves.iter().filter(|curve| !curve.2.is_empty()).enumerate() {
@@ -108,7 +116,9 @@ fn chart(title: &str, [across, up]: [&str; 2], curves: &[Curve<'_>]) -> String {
             (points.iter().map(|point| (x.place(point.0), y.place(point.1))), 58 + 110 * index);
         let line: String = places.clone().map(|(x, y)| format!("{x:.1},{y:.1} ")).collect();
         svg += &format!(
-            "<polyline points='{line}' fill='none' stroke='{colour}' stroke-width='2'/><path d='M{left} 14h18' stroke='{colour}' stroke-width='2'/><text x='{left}' dx='23' y='18'>{name}</text>"
+            "<polyline points='{line}' fill='none' stroke='{colour}' stroke-width='2'/>\
+             <path d='M{left} 14h18' stroke='{colour}' stroke-width='2'/>\
+             <text x='{left}' dx='23' y='18'>{name}</text>"
         );
         svg.extend(
             places
@@ -117,7 +127,8 @@ fn chart(title: &str, [across, up]: [&str; 2], curves: &[Curve<'_>]) -> String {
         );
     }
     format!(
-        "<figure><figcaption>{title}</figcaption><svg viewBox='0 0 446 298' role='img' aria-label='{up} by {across}'>{svg}</svg></figure>\n"
+        "<figure><figcaption>{title}</figcaption>\
+         <svg viewBox='0 0 446 298' role='img' aria-label='{up} by {across}'>{svg}</svg></figure>\n"
     )
 }
 

@@ -4,12 +4,13 @@ use std::io;
 use std::path::Path;
 
 use halfstep_graph::{Application, Cpu, Driver, Engine, Executable, Graph};
-use halfstep_io::records::Records;
+use halfstep_io::records::{Records, room};
+use halfstep_kernels::DefaultFloatMode;
 
 use crate::data::{Batch, Batcher, CHUNK, watch};
 use crate::model::restore;
-use crate::network::Network;
 use crate::overlap::{Emit, feed};
+use crate::stored::network::{describe, of_predictor};
 use crate::{Error, Metrics, Model, Prediction, Watcher};
 
 /// What takes the probabilities of consecutive rows.
@@ -25,16 +26,16 @@ impl Model {
     ) -> Result<(Vec<f32>, Prediction), Error> {
         let mut all = Vec::new();
         let mut sink = |scores: &[f32]| {
+            room::reserve(&mut all, scores.len()).map_err(io::Error::other)?;
             all.extend_from_slice(scores);
             Ok(())
         };
-        let prediction = Driver::new().device(Cpu::new().threads(threads)).run(&mut Predicting {
-            model: self,
-            file: file.as_ref(),
-            watcher,
-            sink: &mut sink,
-        })?;
-        Ok((all, prediction.expect("it was not only compiled")))
+        let mut predicting = Predicting { model: self, file: file.as_ref(), watcher, sink: &mut sink };
+        match Driver::new().device(Cpu::new().threads(threads)).run(&mut predicting) {
+            Ok(prediction) => Ok((all, prediction.expect("it was not only compiled"))),
+            Err(Error::Scores(error)) => Err(error.downcast().map_or_else(Error::Scores, Error::Memory)),
+            Err(error) => Err(error),
+        }
     }
 }
 
@@ -52,36 +53,42 @@ impl Application for Predicting<'_> {
     type Error = Error;
 
     fn build(&mut self, graph: &mut Graph) -> Result<(), Error> {
-        Ok(self.model.network().build(graph, false)?)
+        room::require(0)?;
+        Ok(self.model.network().build(graph, None)?)
     }
 
     fn accept(&mut self, executable: &Executable) -> Result<(), Error> {
-        let (compiled, own) = (Network::of(executable, false)?, self.model.network());
+        let compiled = of_predictor(executable)?;
+        let own = self.model.network();
         if compiled == own {
             Ok(())
         } else {
             Err(Error::Option(format!(
                 "the model is {}, but the executable was compiled for {}",
-                serde_json::json!(own),
-                serde_json::json!(compiled)
+                describe(own, None),
+                describe(compiled, None)
             )))
         }
     }
 
     fn execute(&mut self, mut engine: Engine<'_>) -> Result<Prediction, Error> {
+        let _mode = DefaultFloatMode::enter();
         let Self { model, file, watcher, ref mut sink } = *self;
-        let (encoder, network, executable) =
-            (&model.details.encoder, model.network(), engine.executable().clone());
+        room::require(0)?;
+        let encoder = &model.encoder;
+        let network = model.network();
+        let executable = engine.executable().clone();
         restore(&mut engine, executable.variables(), &model.weights)?;
         let mut progress = watch(watcher);
         let mut records = Records::open(file, &mut progress, &|cells| encoder.schema.is_header(cells))?;
         let placement = encoder.schema.locate(&records).map_err(|reason| Error::data(file, None, reason))?;
-        let (mut batcher, mut metrics, mut count) =
-            (Batcher::new(encoder, network.recipe.batch), Metrics::default(), 0);
+        let mut batcher = Batcher::new(encoder, network.recipe.batch)?;
+        let mut metrics = Metrics::default();
+        let mut count = 0;
         let produce = |emit: Emit<'_, _>| loop {
             let rows = records.read(CHUNK)?;
             if rows.is_empty() {
-                return batcher.flush().map_or(Ok(()), emit);
+                return batcher.flush()?.map_or(Ok(()), emit);
             }
             for row in 0..rows.len() {
                 batcher
@@ -92,11 +99,12 @@ impl Application for Predicting<'_> {
         feed(engine.threads(), produce, |batch: Batch| {
             let batch = batch.with_ranks(encoder);
             let scores = network.predict(&mut engine, &batch)?;
-            scores
-                .iter()
-                .zip(batch.classes())
-                .filter_map(|(&score, class)| Some((score, class?)))
-                .for_each(|(score, class)| metrics.add(score, class));
+            metrics.reserve(scores.len())?;
+            for (&score, class) in scores.iter().zip(batch.classes()) {
+                if let Some(is_positive) = class {
+                    metrics.add(score, is_positive);
+                }
+            }
             count += scores.len() as u64;
             sink(&scores).map_err(Error::Scores)
         })?;

@@ -89,6 +89,12 @@ pub trait Watcher {
     /// Something that was decided, which a user should be told.
     fn note(&self, text: &str) {}
 
+    /// Something that a user should act on: a checkpoint is about to be replaced, or the model has learnt nothing.
+    /// By default it is passed on as a note. If the watcher then cancels, the checkpoint stays as it is.
+    fn warning(&self, text: &str) {
+        self.note(text);
+    }
+
     /// The label's column, its positive class and the other columns, once they are known.
     fn columns(&self, label: &str, positive: &str, columns: &[Column]) {}
 

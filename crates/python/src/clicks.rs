@@ -1,12 +1,13 @@
 //! Click models. Options and reports cross as JSON, so that their fields are those of the command line.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
+use std::ffi::CString;
 use std::path::PathBuf;
 
 use halfstep::clicks::{self, Error, Model, Watcher};
 use halfstep::{ErrorKind, Observer};
 use numpy::{IntoPyArray, PyArray1};
-use pyo3::exceptions::PyRuntimeError;
+use pyo3::exceptions::{PyRuntimeError, PyRuntimeWarning};
 use pyo3::prelude::*;
 
 use crate::errors::{LinAlgError, bad_input, from_embedding, from_graph, from_reader};
@@ -34,27 +35,51 @@ pub(crate) fn predict(
     Ok((scores.into_pyarray(py), (serde_json::to_string(&report).map_err(bad_input)?, notes)))
 }
 
-struct Notes<'a>(&'a Signals, RefCell<Vec<String>>);
+/// Keeps notes for the end of the call, and issues warnings at once.
+struct Listener<'a> {
+    signals: &'a Signals,
+    notes: RefCell<Vec<String>>,
+    /// A warning that Python's filters turned into an exception. It cancels the work.
+    raised: OnceCell<PyErr>,
+}
 
-impl Watcher for Notes<'_> {
+impl Watcher for Listener<'_> {
     fn note(&self, text: &str) {
-        self.1.borrow_mut().push(text.to_owned());
+        self.notes.borrow_mut().push(text.to_owned());
+    }
+
+    fn warning(&self, text: &str) {
+        if let Some(Err(raised)) = Python::try_attach(|py| warn(py, text)) {
+            let _ = self.raised.set(raised);
+        }
     }
 
     fn is_cancelled(&self) -> bool {
-        self.0.is_cancelled()
+        self.raised.get().is_some() || self.signals.is_cancelled()
     }
+}
+
+fn warn(py: Python<'_>, text: &str) -> PyResult<()> {
+    // Level 1 is the package's own function, and level 2 is its caller.
+    PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &CString::new(text)?, 2)
 }
 
 fn watched<R: Send>(
     py: Python<'_>,
     work: impl FnOnce(&dyn Watcher) -> Result<R, Error> + Send,
 ) -> PyResult<(R, Vec<String>)> {
-    let result = interruptible(py, |signals| {
-        let notes = Notes(signals, RefCell::default());
-        work(&notes).map(|result| (result, notes.1.into_inner()))
-    });
-    result?.map_err(|error| match error {
+    interruptible(py, |signals| {
+        let listener = Listener { signals, notes: RefCell::default(), raised: OnceCell::new() };
+        let result = work(&listener);
+        if let Some(raised) = listener.raised.into_inner() {
+            return Err(raised);
+        }
+        Ok((result.map_err(from_clicks)?, listener.notes.into_inner()))
+    })?
+}
+
+fn from_clicks(error: Error) -> PyErr {
+    match error {
         Error::Read(error) => from_reader(error),
         Error::Load(error) => from_embedding(error.into()),
         Error::Path(error) | Error::Save(error) => from_embedding(error.into()),
@@ -62,5 +87,5 @@ fn watched<R: Send>(
         _ if error.kind() == ErrorKind::BadInput => bad_input(error),
         _ if error.kind() == ErrorKind::Untrustworthy => LinAlgError::new_err(error.to_string()),
         _ => PyRuntimeError::new_err(error.to_string()),
-    })
+    }
 }

@@ -43,11 +43,6 @@ pub(crate) fn from_solver(error: Error) -> PyErr {
     of_kind(error.kind(), error.to_string())
 }
 
-/// The error of the system with this number in a stack.
-pub(crate) fn in_stack((number, error): (usize, Error)) -> PyErr {
-    of_kind(error.kind(), format!("system {number} of the stack (counting from 0): {error}"))
-}
-
 pub(crate) fn of_kind(kind: ErrorKind, message: String) -> PyErr {
     match kind {
         ErrorKind::BadInput => bad_input(message),

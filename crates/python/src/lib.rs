@@ -5,10 +5,13 @@ mod clicks;
 mod command;
 mod embedding;
 mod errors;
+mod factorization;
 mod files;
 mod graph;
 mod interrupt;
+mod reports;
 mod solver;
+mod threads;
 
 #[pyo3::pymodule]
 mod _native {
@@ -17,13 +20,17 @@ mod _native {
     #[pymodule_export]
     use crate::command::run_command;
     #[pymodule_export]
-    use crate::embedding::{Batch, OpenMp, Optimizer, load_tables, new_tables, save_tables};
+    use crate::embedding::{
+        Batch, OpenMp, Optimizer, load_tables, new_tables, restore_huge_pages, save_tables,
+    };
+    #[pymodule_export]
+    use crate::factorization::Factorization;
     #[pymodule_export]
     use crate::files::read_matrix;
     #[pymodule_export]
     use crate::graph::{Engine, Executable, Factors, Graph, Program, Step, Tensor};
     #[pymodule_export]
-    use crate::solver::{Factorization, Solver};
+    use crate::solver::Solver;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

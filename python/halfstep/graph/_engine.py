@@ -66,7 +66,6 @@ class Engine:
         self._native: _native.Engine | None = _native.Engine(
             self._executable, count, check_threads(threads), exclusive
         )
-        self._warned: list[str] = []
 
     def run(
         self,
@@ -77,29 +76,34 @@ class Engine:
         """Run a program, and return its outputs: all of them, or those that are named.
 
         A stream per replica has a leading axis for the replicas. One that several steps use has an axis for
-        them, which an input may leave out to give all the same value.
+        them after that, which an input may leave out to give all the same value.
         """
-        given, results, room = [], {}, []
+        given = []
         for name, values in (inputs or {}).items():
-            dtype, shape, _ = self._executable.input(name)
-            given.append((name, dtype, as_bytes(fitted(values, name, dtype, shape))))
+            dtype, _, array = self._input(name, values)
+            given.append((name, dtype, as_bytes(array)))
+        wanted = None if outputs is None else set(outputs)
+        results = {}
+        room = []
         for name, (dtype, shape, per_replica), steps in self._executable.outputs(program):
-            if outputs is None or name in outputs:
+            if wanted is None or name in wanted:
                 axes = [self.replicas] * per_replica + [steps] * (steps > 1) + shape
                 results[name] = np.empty(axes, numpy_type(dtype))
                 room.append((name, dtype, as_bytes(results[name])))
         if missing := [name for name in outputs or () if name not in results]:
             raise ValueError(f"program {program!r} has no output {missing[0]!r}")
-        self._engine().run(program, given, room)
-        earlier, self._warned = self._warned, self._engine().warnings()
-        for text in self._warned if self._warned != earlier else ():
-            warnings.warn(text, AccuracyWarning, stacklevel=2)
+        engine = self._engine()
+        try:
+            engine.run(program, given, room)
+        finally:
+            # The steps before one that fails stand, and so do their warnings.
+            for text in engine.warnings():
+                warnings.warn(text, AccuracyWarning, stacklevel=2)
         return results
 
     def lend(self, name: str, values: ArrayLike) -> None:
         """Give an input to all later runs. It is not copied, and must not change while factors use it."""
-        dtype, shape, _ = self._executable.input(name)
-        array = fitted(values, name, dtype, shape)
+        dtype, shape, array = self._input(name, values)
         if (
             dtype in ("f64", "c128")
             and array.ndim == len(shape) == 2
@@ -137,6 +141,19 @@ class Engine:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _input(self, name: str, values: ArrayLike) -> tuple[str, list[int], NDArray[Any]]:
+        """The type and the shape of an input stream, and the values for it."""
+        dtype, shape, per_replica = self._executable.input(name)
+        array = fitted(values, name, dtype, shape)
+        # The native code counts the values, but it cannot see their axes.
+        leading = [length for length in array.shape[: array.ndim - len(shape)] if length != 1]
+        if per_replica and self.replicas > 1 and len(leading) > 1 and leading[0] != self.replicas:
+            raise ValueError(
+                f"{name!r} needs an axis for its {self.replicas} replicas first, and then any for the steps, "
+                f"but its values have the shape {array.shape}"
+            )
+        return dtype, shape, array
 
     def _engine(self) -> _native.Engine:
         if self._native is None:

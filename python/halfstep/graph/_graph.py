@@ -15,7 +15,7 @@ from .._embedding import Decay, Mode, Rounding
 from .._native import Factors, Program, Step
 from ._engine import Executable
 from ._tensor import Tensor, operand
-from ._values import Shape, as_bytes, counts, numpy_type, type_name
+from ._values import Shape, as_bytes, converted, counts, type_name
 
 
 class Uniform(NamedTuple):
@@ -134,7 +134,7 @@ class Graph:
         return self._tensor(self._graph.solve(factors, b._handle))
 
     def gradients(self, loss: Tensor, tensors: Sequence[Tensor]) -> list[Tensor]:
-        """The gradient of loss by each of tensors."""
+        """The gradient of loss by each of tensors. One that would pass through `solve` is refused."""
         return list(map(self._tensor, self._graph.gradients(loss._handle, [own._handle for own in tensors])))
 
     def descend(self, variable: Tensor, gradient: Tensor, optimizer: Optimizer) -> Step:
@@ -174,14 +174,20 @@ class Graph:
     def _declare(
         self, name: str | None, shape: Sequence[int], dtype: str, init: ArrayLike | Uniform
     ) -> Tensor:
+        what = "a constant" if name is None else repr(name)
+        if isinstance(init, int) and abs(init) > 2**53:
+            # A single first value is kept as an f64, which would round this one.
+            if dtype == "i64":
+                init = np.full(shape, converted(np.asarray(init), what, dtype))
+            else:
+                init = float(converted(np.asarray(init), what, "f64"))
         if isinstance(init, Uniform | float | int):
             return self._tensor(self._graph.variable(name, dtype, shape, init))
         values = np.asarray(init)
         if values.shape != tuple(shape) or (values.dtype.kind == "c" and dtype != "c128"):
-            raise ValueError(f"{name!r} is {dtype} {tuple(shape)}, not {values.dtype} {values.shape}")
-        return self._tensor(
-            self._graph.variable(name, dtype, shape, as_bytes(values.astype(numpy_type(dtype))))
-        )
+            raise ValueError(f"{what} is {dtype} {tuple(shape)}, not {values.dtype} {values.shape}")
+        first_bytes = as_bytes(converted(values, what, dtype))
+        return self._tensor(self._graph.variable(name, dtype, shape, first_bytes))
 
     def _apply(self, name: str, *tensors: Tensor) -> Tensor:
         return self._tensor(self._graph.apply(name, [own._handle for own in tensors], []))

@@ -42,13 +42,39 @@ def counts(given: Shape, name: str) -> list[int]:
     return values
 
 
+def converted(values: NDArray[Any], what: str, dtype: str) -> NDArray[Any]:
+    """The values in dtype. A float may round them but not overflow, and an integer must hold them exactly."""
+    wanted = numpy_type(dtype)
+    if values.dtype == wanted:
+        return values
+    try:
+        # Python's large integers and the types of other packages convert to NumPy's own types only.
+        if values.dtype.kind not in "biufc" and wanted.kind not in "ic":
+            values = values.astype(np.float64)
+        with np.errstate(over="ignore", invalid="ignore"):
+            result = values.astype(wanted)
+    except OverflowError:
+        raise ValueError(f"{what} is {dtype}, which cannot hold so large a number") from None
+
+    if wanted.kind == "i":
+        is_lost = result != values
+        if values.dtype.kind == "f":
+            # On Arm, 2⁶³ becomes the largest i64, and the two compare as equal.
+            is_lost |= values.astype(np.float64, copy=False) >= 2.0**63
+    else:
+        is_lost = np.isinf(result) & (np.abs(values) != np.inf)
+    if np.any(is_lost):
+        raise ValueError(f"{what} is {dtype}, which cannot hold {values[is_lost][0]}")
+    return result
+
+
 def fitted(given: ArrayLike, name: str, dtype: str, shape: Sequence[int]) -> NDArray[Any]:
     """Python's numbers take the type. An array must have it already, so that nothing is rounded unseen."""
-    wanted, array = numpy_type(dtype), np.asarray(given)
-    if not hasattr(given, "dtype") and array.dtype.kind in {"i": "iub", "c": "iubfc"}.get(
-        wanted.kind, "iubf"
-    ):
-        array = np.array(given, wanted)
+    wanted = numpy_type(dtype)
+    array = np.asarray(given)
+    convertible_kinds = {"i": "iub", "c": "iubfc"}.get(wanted.kind, "iubf")
+    if not hasattr(given, "dtype") and array.dtype.kind in convertible_kinds:
+        array = converted(array, repr(name), dtype)
     if array.dtype != wanted or array.shape[array.ndim - len(shape) :] != tuple(shape):
         raise ValueError(f"{name!r} is {wanted} {tuple(shape)}, not {array.dtype} {array.shape}")
     return array

@@ -1,65 +1,90 @@
-"""The look-up as an autograd function, whose backward pass trains the tables."""
+"""The look-up, and its derivative by the sample weights."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
-from torch.autograd.function import once_differentiable
 
 from .. import _arguments, _native
 
-if TYPE_CHECKING:
-    from ._bags import EmbeddingBags
+
+class Bags(NamedTuple):
+    """The input of one call. `offsets` ends with the end of the last bag."""
+
+    indices: torch.Tensor
+    offsets: torch.Tensor
+    weights: torch.Tensor | None
+
+    def copy(self) -> "Bags":
+        weights = None if self.weights is None else self.weights.detach().clone()
+        return Bags(self.indices.clone(), self.offsets.clone(), weights)
 
 
-def pool(tables: list[_arguments.Table], batch: _native.Batch) -> torch.Tensor:
-    out = torch.empty((batch.bags, sum(table.spec[1] for table in tables)), dtype=torch.float32, device="cpu")
-    batch.look_up([table.bytes for table in tables], out.numpy())
-    return out
+class Derivative(NamedTuple):
+    """For each index of one feature: its bag, and that bag's derivative by the index's weight."""
+
+    bags: torch.Tensor
+    rows: torch.Tensor
 
 
-class Pooling(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any,
-        anchor: torch.Tensor,
-        weights: torch.Tensor | None,
-        module: "EmbeddingBags",
-        tables: list[_arguments.Table],
-        batch: _native.Batch,
-        bags: tuple[torch.Tensor, torch.Tensor],
-    ) -> torch.Tensor:
-        """The tables are no inputs, so `anchor` is what requires a gradient if they are being trained."""
-        ctx.module, ctx.batch, ctx.trains = module, batch, anchor.requires_grad
-        if weights is not None and weights.requires_grad:
-            # The rows are copied now, since another backward pass may train them before this one.
-            ctx.save_for_backward(*_derivatives(module, *bags))
-        return pool(tables, batch)
+class Pooling:
+    """Some tables as they are now, and how their bags are pooled."""
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        of_weights = None
-        if ctx.needs_input_grad[1]:
-            bags, rows = ctx.saved_tensors[::2], ctx.saved_tensors[1::2]
-            grads = grad.split([own.shape[1] for own in rows], 1)  # type: ignore[no-untyped-call]
-            of_weights = torch.cat([(r * g[b]).sum(1) for b, r, g in zip(bags, rows, grads, strict=True)])
-        if ctx.trains:
-            ctx.module._receive(ctx.batch, _arguments.gradient(grad, "the gradient"))
-        return None, of_weights, None, None, None, None
+    def __init__(
+        self,
+        tables: Sequence[torch.Tensor],
+        paddings: Sequence[int | None],
+        feature_tables: Sequence[int],
+        mode: str,
+    ) -> None:
+        self._tables = tables
+        self._paddings = paddings
+        self._feature_tables = feature_tables
+        self._mode = mode
+        self._shared = [
+            _arguments.table(table, "a table's weight", writes=False, padding=padding)
+            for table, padding in zip(tables, paddings, strict=True)
+        ]
+
+    def check(self, bags: Bags) -> _native.Batch:
+        """Returns a checked copy of the bags."""
+        return _arguments.batch(
+            self._shared,
+            bags.indices,
+            bags.offsets,
+            None,
+            self._mode,
+            bags.weights,
+            torch.get_num_threads(),
+            self._feature_tables,
+        )
+
+    def look_up(self, batch: _native.Batch) -> torch.Tensor:
+        out = torch.empty(batch.shape, dtype=torch.float32, device="cpu")
+        batch.look_up([table.bytes for table in self._shared], out.numpy())
+        return out
+
+    def derivatives(self, bags: Bags) -> list[Derivative]:
+        """One for each feature, with copies of the tables' rows."""
+        features = len(self._feature_tables)
+        all_lengths = bags.offsets.long().diff()
+        all_lengths = all_lengths.view(features, len(all_lengths) // features)
+        all_indices = torch.split(bags.indices.long(), all_lengths.sum(1).tolist())
+        derivatives = []
+        for table, indices, lengths in zip(self._feature_tables, all_indices, all_lengths, strict=True):
+            padding = self._paddings[table]
+            is_pooled = indices != (-1 if padding is None else padding)
+            bag_of_index = torch.repeat_interleave(lengths)
+            rows = torch.where(is_pooled[:, None], self._tables[table][indices].float(), 0)
+            if self._mode == "mean":
+                counts = bag_of_index[is_pooled].bincount(minlength=len(lengths))
+                rows /= counts.clamp(min=1)[bag_of_index, None]
+            derivatives.append(Derivative(bag_of_index, rows))
+        return derivatives
 
 
-def _derivatives(
-    module: "EmbeddingBags", indices: torch.Tensor, offsets: torch.Tensor
-) -> Iterator[torch.Tensor]:
-    """For each table: the bag of each index, and that bag's derivative by the index's weight."""
-    tables = module._tables()
-    lengths = offsets.long().diff().view(len(tables), (len(offsets) - 1) // len(tables))
-    own_indices = indices.long().split(lengths.sum(1).tolist())  # type: ignore[no-untyped-call]
-    for table, own, own_lengths in zip(tables, own_indices, lengths, strict=True):
-        bag = torch.repeat_interleave(own_lengths)
-        counts = own != (-1 if table.padding_idx is None else table.padding_idx)
-        rows = torch.where(counts[:, None], table.weight[own].float(), 0)
-        if module.mode == "mean":
-            rows /= bag[counts].bincount(minlength=len(own_lengths)).clamp(min=1)[bag, None]
-        yield from (bag, rows)
+def weight_gradient(derivatives: Sequence[Derivative], grad: torch.Tensor) -> torch.Tensor:
+    """The gradient by the sample weights, from `grad`, which is that by the output."""
+    of_features = torch.split(grad, [derivative.rows.shape[1] for derivative in derivatives], dim=1)
+    pairs = zip(derivatives, of_features, strict=True)
+    return torch.cat([(rows * of_feature[bags]).sum(1) for (bags, rows), of_feature in pairs])

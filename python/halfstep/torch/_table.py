@@ -12,6 +12,25 @@ from .. import _arguments
 FORMATS = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
 DTYPES = {name: dtype for dtype, name in FORMATS.items()}
 
+# Values that are converted at a time, to see whether they fit a format.
+_CHECKED_AT_ONCE = 1 << 22
+
+
+def check_range(values: torch.Tensor, dtype: torch.dtype, name: str) -> None:
+    """Refuse a matrix with finite values that `dtype` would hold as infinity."""
+    if not values.is_floating_point() or torch.finfo(values.dtype).max <= torch.finfo(dtype).max:
+        return
+    height = max(1, _CHECKED_AT_ONCE // max(1, values.shape[1]))
+    for top in range(0, len(values), height):
+        rows = values[top : top + height].detach()
+        overflows = rows.to(dtype).isinf() & rows.isfinite()
+        if overflows.any():
+            row, column = overflows.nonzero()[0].tolist()
+            raise ValueError(
+                f"{name}[{top + row}, {column}] is {rows[row, column].item():g}, "
+                f"but {dtype} holds at most {torch.finfo(dtype).max:g}"
+            )
+
 
 class Table(torch.nn.Module):
     """Holds a table and its optimizer's state as buffers, which no dense optimizer picks up."""
@@ -38,6 +57,11 @@ class Table(torch.nn.Module):
             None if rows is None else _arguments.state(rows, "a table's row_state", shape[:1]),
             None if values is None else _arguments.state(values, "a table's value_state", shape),
         )
+
+    def parts(self) -> list[NDArray[np.uint8] | None]:
+        """The bytes of the weights, the rows' state and the values' state."""
+        states = [None if state is None else state.view(np.uint8) for state in self.states()]
+        return [self.shared(writes=False).bytes, *states]
 
     def _apply(self, fn: Any, recurse: bool = True) -> "Table":
         # `model.half()` and its kin must leave the table's format and its float32 state alone.

@@ -38,7 +38,7 @@ pub(crate) struct Train {
     /// A file to validate on, instead of held-out rows
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
-    valid: Option<PathBuf>,
+    pub(crate) valid: Option<PathBuf>,
     /// The share of the rows to hold out for validation [default: 0.1]
     #[arg(long, value_name = "SHARE", value_parser = finite)]
     holdout: Option<f64>,
@@ -78,7 +78,7 @@ pub(crate) struct Train {
     /// Write a page with the learning, ROC and calibration curves
     #[arg(long, value_name = "FILE.html")]
     #[serde(skip)]
-    report: Option<PathBuf>,
+    pub(crate) report: Option<PathBuf>,
 }
 
 impl Train {

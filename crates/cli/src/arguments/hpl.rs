@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use halfstep::Precision;
-use halfstep_dense::hpl::Kind;
-use halfstep_dense::lu::Sums;
+use halfstep_hpl::{Kind, Sums};
 
 use super::{Auto, Shape};
 

@@ -1,6 +1,7 @@
 //! The commands and their flags. The doc comments are the help text.
 
 mod clicks;
+mod errors;
 mod hpl;
 
 use std::path::PathBuf;
@@ -8,10 +9,11 @@ use std::str::FromStr;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use halfstep::io::MatrixOutput;
-use halfstep::{Assume, Isa, Precision};
+use halfstep::{Accuracy, Assume, Isa, Precision};
 use tracing::level_filters::LevelFilter;
 
 pub(crate) use self::clicks::{Predict, Train};
+pub(crate) use self::errors::explain;
 pub(crate) use self::hpl::{Hpl, ScheduleName};
 use crate::failure::Failure;
 use crate::launch::Job;
@@ -40,6 +42,9 @@ pub(crate) enum Command {
     /// Solve A·X = B to fp64 accuracy
     #[command(after_help = "Example:\n  halfstep solve a.mtx b.csv -o x.npy")]
     Solve(Solve),
+    /// Find the X that minimises the norm of B − A·X, for an A of any shape
+    #[command(after_help = "Example:\n  halfstep lstsq a.npy b.csv --ridge 0.1 -o x.csv")]
+    Lstsq(Lstsq),
     /// Run the HPL-MxP benchmark, on one machine or under mpirun
     #[command(after_help = "Examples:\n  halfstep hpl -n 16384\n  mpirun -n 4 halfstep hpl --dat HPL.dat")]
     Hpl(Hpl),
@@ -53,9 +58,8 @@ pub(crate) enum Command {
     #[command(after_help = "Examples:\n  halfstep demo --panels 40\n  halfstep demo clicks")]
     Demo(Demo),
     /// Run programs of a saved executable by name
-    #[command(
-        after_help = "Example:\n  halfstep run solve.exe --program factor --program solve --input a=a.npy --input b=b.npy --output x=x.npy"
-    )]
+    #[command(after_help = "Example:\n  halfstep run solve.exe --program factor --program solve \
+                      --input a=a.npy --input b=b.npy --output x=x.npy")]
     Run(Run),
     /// Show what an executable, a model or a file of tables holds
     #[command(after_help = "Example:\n  halfstep inspect solve.exe --dot | dot -Tsvg -o solve.svg")]
@@ -64,9 +68,8 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  halfstep devices --json")]
     Devices,
     /// Print a script that lets a shell complete halfstep's commands and flags
-    #[command(
-        after_help = "Example:\n  halfstep completions bash > ~/.local/share/bash-completion/completions/halfstep"
-    )]
+    #[command(after_help = "Example:\n  halfstep completions bash > \
+                      ~/.local/share/bash-completion/completions/halfstep")]
     Completions { shell: clap_complete::Shell },
 }
 
@@ -76,7 +79,7 @@ pub(crate) struct Common {
     /// Print the report as one JSON object
     #[arg(long, global = true)]
     pub(crate) json: bool,
-    /// Threads to use; the result does not depend on it [default: one for each core]
+    /// Threads to use; the result does not depend on it [default: HALFSTEP_NUM_THREADS, OMP_NUM_THREADS, or one for each core]
     #[arg(long, global = true, value_name = "N")]
     pub(crate) threads: Option<usize>,
     /// Instruction set: auto, portable, avx2, avx512 or neon; auto follows HALFSTEP_ISA if that is set
@@ -187,6 +190,29 @@ pub(crate) struct Solve {
 }
 
 #[derive(Args)]
+pub(crate) struct Lstsq {
+    /// The matrix, real or complex: Matrix Market, .npy or delimited text, gzipped or not
+    pub(crate) a: PathBuf,
+    /// The right-hand sides, one in each column
+    pub(crate) b: PathBuf,
+    /// Where to write X, as .npy, .mtx, .csv, .tsv or .txt
+    #[arg(short, long, value_name = "X")]
+    pub(crate) output: Option<PathBuf>,
+    /// Add R times the square of the norm of x to what is minimised
+    #[arg(long, default_value_t = 0.0, value_name = "R", allow_negative_numbers = true)]
+    pub(crate) ridge: f64,
+    /// Take singular values up to C times the largest for zero [default: by the size of A, with its columns scaled alike]
+    #[arg(long, value_name = "C", allow_negative_numbers = true)]
+    pub(crate) rcond: Option<f64>,
+    /// Precision of the first factors: auto, i16, bf16, f16, f32 or f64
+    #[arg(long, default_value = "auto")]
+    pub(crate) precision: Auto<Precision>,
+    /// Fail instead of moving on to wider factors
+    #[arg(long)]
+    pub(crate) no_fallback: bool,
+}
+
+#[derive(Args)]
 pub(crate) struct Demo {
     /// The problem
     #[arg(default_value = "cube")]
@@ -217,6 +243,9 @@ pub(crate) struct Factors {
     /// What is known of A: auto, general or positive-definite; auto tries Cholesky where it may exist [default: auto]
     #[arg(long)]
     pub(crate) assume: Option<Assume>,
+    /// How far x is refined: standard is about LAPACK's accuracy, full is to the last bit or two [default: standard]
+    #[arg(long)]
+    pub(crate) accuracy: Option<Accuracy>,
     /// Fail instead of moving on to wider factors
     #[arg(long)]
     pub(crate) no_fallback: bool,

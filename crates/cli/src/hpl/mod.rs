@@ -8,25 +8,31 @@ use std::time::{Duration, Instant};
 
 use halfstep::graph::{Application, Binding, Engine, Executable, Graph};
 use halfstep::{ErrorKind, Matrix, Observer, Stage};
-use halfstep_dense::hpl::{Benchmark, Outcome};
+use halfstep_dense::factor::Schedule;
+use halfstep_hpl::{Benchmark, Outcome};
 use halfstep_io::hpl::Input;
 
 use self::report::{Finished, Listing};
 use crate::arguments::{Common, Hpl};
-use crate::failure::{Failure, say};
+use crate::failure::Failure;
 use crate::progress::Progress;
 use crate::runtime::{check_grid, drive};
+use crate::terminal::say;
 
 /// The time between two lines of progress, where no bar can be shown.
 const LINE_EVERY: Duration = Duration::from_secs(10);
 
-pub(crate) fn run(arguments: &Hpl, common: &Common) -> Result<(), Failure> {
+/// `input` is the content of the HPL.dat, if there is one.
+pub(crate) fn run(arguments: &Hpl, input: Option<&Input>, common: &Common) -> Result<(), Failure> {
     check_grid(arguments.grid, common)?;
-    let (output, input) = (
-        common.output(arguments.output.as_ref())?,
-        arguments.dat.as_deref().map(halfstep_io::hpl::read).transpose()?,
-    );
-    let application = Running { arguments, common, input, benchmarks: Vec::new() };
+    let output = common.output(arguments.output.as_ref())?;
+    let listing = match input {
+        Some(input) if common.job.ranks.is_first() && !common.runtime.compile_only => {
+            Some(Listing::start(&input.destination, common.json)?)
+        }
+        _ => None,
+    };
+    let application = Running { arguments, common, input, listing, benchmarks: Vec::new() };
     let Some((runs, x)) = drive(common, common.runtime.load_exe.as_deref(), application)? else {
         return Ok(());
     };
@@ -51,7 +57,8 @@ pub(crate) fn run(arguments: &Hpl, common: &Common) -> Result<(), Failure> {
 struct Running<'a> {
     arguments: &'a Hpl,
     common: &'a Common,
-    input: Option<Input>,
+    input: Option<&'a Input>,
+    listing: Option<Listing>,
     benchmarks: Vec<Benchmark>,
 }
 
@@ -61,7 +68,7 @@ impl Application for Running<'_> {
     type Error = Failure;
 
     fn build(&mut self, graph: &mut Graph) -> Result<(), Failure> {
-        self.benchmarks = plan::benchmarks(self.arguments, self.input.as_ref(), self.common.replicas())?;
+        self.benchmarks = plan::benchmarks(self.arguments, self.input, self.common.replicas())?;
         for (benchmark, name) in self.benchmarks.iter().zip(names()) {
             let result = graph.benchmark(*benchmark)?;
             let step = graph.read(&name, result)?;
@@ -72,25 +79,33 @@ impl Application for Running<'_> {
 
     fn accept(&mut self, executable: &Executable) -> Result<(), Failure> {
         self.benchmarks = executable.benchmarks();
-        plan::check_compiled(self.arguments, self.input.as_ref(), &self.benchmarks)
+        plan::check_compiled(self.arguments, self.input, &self.benchmarks)
     }
 
     fn execute(&mut self, mut engine: Engine<'_>) -> Result<Self::Output, Failure> {
-        let (Common { job, json, .. }, mut runs, mut values) = (self.common, Vec::new(), Vec::new());
         plan::check_room(&self.benchmarks, self.common)?;
-        let destination =
-            self.input.as_ref().filter(|_| job.ranks.is_first()).map(|input| &input.destination);
-        let mut listing = destination.map(|destination| Listing::start(destination, *json)).transpose()?;
-        for (&benchmark, name) in self.benchmarks.iter().zip(names()) {
+        let mut runs = Vec::new();
+        let mut values = Vec::new();
+        let communicator = &self.common.job.ranks.0;
+        for (mut benchmark, name) in self.benchmarks.iter().copied().zip(names()) {
+            let refused_before = communicator.refused_windows();
             values.resize(benchmark.n + Outcome::LEN, 0.0);
             engine.run_observed(&name, &mut [Binding::output(&name, &mut values)], &Pace::new(&benchmark))?;
+            if communicator.refused_windows() > refused_before {
+                // A ring without windows sends its panels as look-ahead does.
+                benchmark.schedule = Schedule::Lookahead;
+            }
             let outcome = *bytemuck::from_bytes(bytemuck::cast_slice(&values.split_off(benchmark.n)));
             let run =
                 Finished { benchmark, outcome, isa: engine.executable().isa(), threads: engine.threads() };
-            listing.iter_mut().try_for_each(|listing| listing.add(&run))?;
+            if let Some(listing) = &mut self.listing {
+                listing.add(&run)?;
+            }
             runs.push(run);
         }
-        listing.map(|listing| listing.end(&runs)).transpose()?;
+        if let Some(listing) = self.listing.take() {
+            listing.end(&runs)?;
+        }
         Ok((runs, values))
     }
 }

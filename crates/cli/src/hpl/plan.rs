@@ -2,13 +2,15 @@
 
 use halfstep::Precision;
 use halfstep_comm::{CommError, Grid};
-use halfstep_dense::hpl::{Benchmark, Kind, THRESHOLD};
-use halfstep_dense::lu::{Schedule, Sums};
+use halfstep_dense::factor::Schedule;
+use halfstep_graph::Contradiction;
+use halfstep_hpl::{Benchmark, Kind, Sums, THRESHOLD};
 use halfstep_io::hpl::Input;
 use serde_json::json;
 
 use crate::arguments::{Common, Hpl, ScheduleName};
-use crate::failure::{Failure, say};
+use crate::failure::Failure;
+use crate::terminal::say;
 
 const USUAL_SIZE: usize = 8192;
 const USUAL_BUFFERS: usize = 2;
@@ -43,14 +45,10 @@ pub(super) fn check_compiled(
 ) -> Result<(), Failure> {
     let first =
         compiled.first().ok_or_else(|| Failure::bad_input("the executable was not compiled by hpl"))?;
-    let (given, own) = (json!(with_flags(*first, flags)?), json!(first));
-    if let Some((name, given)) =
-        given.as_object().into_iter().flatten().find(|&(name, given)| own[name] != *given)
-    {
-        return Err(Failure::bad_input(format!(
-            "{name} is {given}, but the executable was compiled with {}",
-            own[name]
-        )));
+    let given = json!(with_flags(*first, flags)?);
+    let stored = json!(first);
+    for (name, value) in given.as_object().into_iter().flatten() {
+        Contradiction::check(name, Some(value), &stored[name])?;
     }
     let runs = |all: &[Benchmark]| {
         all.iter().map(|own| (own.n, own.block, own.grid, own.by_columns, own.threshold)).collect::<Vec<_>>()

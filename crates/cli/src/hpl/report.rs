@@ -3,15 +3,16 @@
 use std::io::Write;
 
 use halfstep::{Isa, Precision};
-use halfstep_dense::hpl::{Benchmark, Kind, Outcome, PHASES};
-use halfstep_dense::lu::{Schedule, Sums};
+use halfstep_dense::factor::Schedule;
+use halfstep_hpl::{Benchmark, Kind, Outcome, PHASES, Sums};
 use halfstep_io::OutputPath;
 use halfstep_io::hpl::Destination;
 use serde_json::{Value, json};
 
 use crate::arguments::Shape;
 use crate::failure::Failure;
-use crate::summary::{counted, print, print_text};
+use crate::summary::{counted, print};
+use crate::terminal::print_own_text;
 
 const HEADER: &str = "T/V                N    NB     P     Q               Time                 Gflops";
 
@@ -178,19 +179,28 @@ impl Listing {
         self.write(&run.as_hpl())
     }
 
+    /// HPL's closing lines. No test is ever skipped, since illegal input is refused before the first.
     pub(super) fn end(mut self, runs: &[Finished]) -> Result<(), Failure> {
-        let (rule, passed) = ("=".repeat(80), runs.iter().filter(|run| run.passed()).count());
-        self.write(&format!(
-            "{rule}\n\nFinished {:>6} tests with the following results:\n{passed:>15} tests completed and passed residual checks,\n\
-             {:>15} tests completed and failed residual checks.\n{rule}\n",
-            runs.len(),
-            runs.len() - passed
-        ))
+        let passed = runs.iter().filter(|run| run.passed()).count();
+        let failed = runs.len() - passed;
+        let lines = [
+            "=".repeat(80),
+            String::new(),
+            format!("Finished {:>6} tests with the following results:", runs.len()),
+            format!("{passed:>15} tests completed and passed residual checks,"),
+            format!("{failed:>15} tests completed and failed residual checks,"),
+            format!("{:>15} tests skipped because of illegal input values.", 0),
+            "-".repeat(80),
+            String::new(),
+            "End of Tests.".to_owned(),
+            "=".repeat(80),
+        ];
+        self.write(&(lines.join("\n") + "\n"))
     }
 
     fn write(&mut self, text: &str) -> Result<(), Failure> {
         match self {
-            Self::StandardOutput => print_text(text),
+            Self::StandardOutput => print_own_text(text),
             Self::StandardError => std::io::stderr().write_all(text.as_bytes()).map_err(Failure::other),
             Self::File(path, all) => {
                 all.push_str(text);

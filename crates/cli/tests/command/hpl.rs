@@ -4,6 +4,19 @@ use std::fs;
 
 use crate::support::*;
 
+const CLOSING_LINES: &str = "\
+================================================================================
+
+Finished      4 tests with the following results:
+              4 tests completed and passed residual checks,
+              0 tests completed and failed residual checks,
+              0 tests skipped because of illegal input values.
+--------------------------------------------------------------------------------
+
+End of Tests.
+================================================================================
+";
+
 #[test]
 fn an_hpl_dat_gives_the_layout_of_hpl_in_its_file() {
     let folder = folder();
@@ -13,6 +26,7 @@ fn an_hpl_dat_gives_the_layout_of_hpl_in_its_file() {
     let line = "hpl --dat HPL.dat --device model --replicas 3 --precision f16";
     assert_eq!(json(run(&folder, &format!("{line} --json")))["runs"].as_array().unwrap().len(), 4);
     let listing = fs::read_to_string(folder.path().join("HPL.out")).unwrap();
+    assert!(listing.ends_with(CLOSING_LINES), "{listing}");
     let results: Vec<Vec<_>> = listing
         .lines()
         .filter(|own| own.starts_with("WC"))
@@ -66,4 +80,24 @@ fn a_binary_without_mpi_refuses_to_be_one_of_many_ranks() {
     let done = run_with(&folder(), "hpl -n 50", &launched[..2]);
     assert!(done.code == 2 && done.out.is_empty() && done.err.contains("--features mpi"));
     assert_eq!(run_with(&folder(), "hpl -n 50", &launched).code, 0);
+}
+
+#[test]
+fn the_tasks_of_a_plain_srun_are_refused_but_not_a_lone_command_in_a_job() {
+    let folder = folder();
+    let in_job = |variables: &[(&str, &str)]| {
+        let batch_script = [("SLURM_PROCID", "0"), ("SLURM_NTASKS", "2")];
+        run_with(&folder, "hpl -n 50", &[&batch_script, variables].concat())
+    };
+    let two_tasks = ("SLURM_STEP_NUM_TASKS", "2");
+    let done = in_job(&[two_tasks]);
+    assert!(done.code == 2 && done.out.is_empty() && done.err.contains("--mpi=pmix"), "{}", done.err);
+    for variables in [
+        &[][..],
+        &[("SLURM_STEP_NUM_TASKS", "1")],
+        &[two_tasks, ("HALFSTEP_ALONE", "1")],
+        &[two_tasks, ("SLURM_PTY_PORT", "40000")],
+    ] {
+        assert_eq!(in_job(variables).code, 0, "{variables:?}");
+    }
 }

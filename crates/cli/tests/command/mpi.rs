@@ -1,4 +1,4 @@
-//! Real ranks under Open MPI's `mpirun`, on shared memory.
+//! Real ranks under Open MPI's `mpirun`, on shared memory and on TCP over the loopback interface.
 
 use std::fs::{self, File};
 use std::process::{Command, Stdio};
@@ -7,12 +7,19 @@ use std::time::Duration;
 use halfstep_models::generate::World;
 use tempfile::TempDir;
 
+use crate::lstsq::{assert_holds, folder_with_a_line};
 use crate::support::*;
 
-/// A hang ends in mpirun's own timeout, with an exit code that no test expects.
 fn mpirun(folder: &TempDir, ranks: usize, line: &str) -> Command {
-    let flags = "--allow-run-as-root --oversubscribe --timeout 120 --mca pml ob1 --mca btl self,vader \
-                 --mca osc sm,pt2pt --mca oob_tcp_if_include lo -n";
+    mpirun_on("--mca btl self,vader", folder, ranks, line)
+}
+
+/// A hang ends in mpirun's own timeout, with an exit code that no test expects.
+fn mpirun_on(transport: &str, folder: &TempDir, ranks: usize, line: &str) -> Command {
+    let flags = format!(
+        "--allow-run-as-root --oversubscribe --timeout 120 --mca pml ob1 \
+         --mca oob_tcp_if_include lo {transport} -n"
+    );
     let mut command = Command::new("mpirun");
     command
         .args(flags.split(' '))
@@ -27,12 +34,31 @@ fn schedules_and_chunks_leave_the_bits_alone() {
     let folder = folder();
     let x = |schedule: &str, chunk: &str| {
         let line = format!("hpl -n 411 --block 32 --grid 2x3 --schedule {schedule} -o x.npy --json");
-        assert_eq!(json(finish(mpirun(&folder, 6, &line).env("HALFSTEP_MPI_CHUNK", chunk)))["passed"], true);
+        let fields = json(finish(mpirun(&folder, 6, &line).env("HALFSTEP_MPI_CHUNK", chunk)));
+        assert!(
+            fields["passed"] == true && schedule.starts_with(fields["schedule"].as_str().unwrap()),
+            "{fields}"
+        );
         fs::read(folder.path().join("x.npy")).unwrap()
     };
     let plain = x("plain", "");
     assert!(plain == x("lookahead", "") && plain == x("ring", ""));
     assert!(plain == x("lookahead", "1001") && plain == x("ring --buffers 3", "1001"));
+}
+
+#[test]
+fn without_windows_the_ring_gives_way_to_lookahead_and_says_so() {
+    let folder = folder();
+    let x = |components: &str, schedule: &str, notes: usize| {
+        let transport = format!("--mca btl self,tcp --mca btl_tcp_if_include lo --mca osc {components}");
+        let line = "hpl -n 411 --block 32 --grid 2x2 --schedule ring --warmup -o x.npy --json";
+        let done = finish(&mut mpirun_on(&transport, &folder, 4, line));
+        assert_eq!(done.err.matches("--mca osc pt2pt").count(), notes, "{}", done.err);
+        assert_eq!(json(done)["schedule"], schedule);
+        fs::read(folder.path().join("x.npy")).unwrap()
+    };
+    // Debian leaves out ucx and pt2pt, and sm does not serve between machines.
+    assert!(x("^ucx,pt2pt,sm", "lookahead", 1) == x("pt2pt", "ring", 0));
 }
 
 #[test]
@@ -51,6 +77,18 @@ fn ranks_solve_files_and_the_demo() {
 }
 
 #[test]
+fn ranks_share_the_rows_of_a_tall_matrix() {
+    let folder = folder_with_a_line();
+    for ranks in [2, 4] {
+        let fields = json(finish(&mut mpirun(&folder, ranks, "lstsq line.csv y.txt -o x.npy --json")));
+        assert!(fields["m"] == 3 && fields["grid"] == format!("{ranks}x1"), "{fields}");
+        assert_holds(&folder, "x.npy", &[0.5, 2.5]);
+    }
+    let wide = finish(&mut mpirun(&folder, 2, "lstsq wide.csv b.txt --json"));
+    assert!(wide.err.contains("the first rank solves alone") && json(wide)["rank"] == 2);
+}
+
+#[test]
 fn a_fault_ends_all_ranks_with_one_message() {
     let folder = folder();
     // Only the last rank reads the last entry.
@@ -65,6 +103,7 @@ fn a_fault_ends_all_ranks_with_one_message() {
         ("solve huge.mtx", 2, "bytes"),
         ("hpl --grid 3x1", 2, "does not fit 4 ranks"),
         ("hpl --nonsense", 2, "--nonsense"),
+        ("solve a.csv --trace a.csv", 2, "the input a.csv"),
     ] {
         let done = finish(&mut mpirun(&folder, 4, &format!("{line} -o x.npy")));
         assert!(done.code == code && done.err.contains(message), "{line}: {} {}", done.code, done.err);

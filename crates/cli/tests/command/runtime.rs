@@ -74,7 +74,8 @@ fn run_connects_files_to_streams_and_variables() {
 
     fields(
         &folder,
-        "run exe --program add --input x=singular.csv --input total=b.txt --output sums=sums.csv --output total=total.csv",
+        "run exe --program add --input x=singular.csv --input total=b.txt \
+         --output sums=sums.csv --output total=total.csv",
     );
     assert_eq!(
         (text(&folder, "sums.csv"), text(&folder, "total.csv")),
@@ -90,6 +91,26 @@ fn run_connects_files_to_streams_and_variables() {
         assert_refused(&folder, &format!("run exe {flags}"), message);
     }
     assert_refused(&folder, "solve a.csv --load-exe exe", "not compiled by solve");
+}
+
+#[test]
+fn run_refuses_an_input_whose_steps_come_before_its_replicas() {
+    let folder = folder();
+    let mut graph = Graph::new();
+    let x = graph.input("x", DType::F64, &[]).unwrap();
+    let step = graph.read("y", x).unwrap();
+    graph.per_replica("x").unwrap();
+    graph.program("copy", Program::repeat(3, step)).unwrap();
+    Compiler::new().compile(&graph).unwrap().save(folder.path().join("exe")).unwrap();
+    fs::write(folder.path().join("tall.csv"), "1,4\n2,5\n3,6\n").unwrap();
+    fs::write(folder.path().join("flat.csv"), "1\n2\n3\n4\n5\n6\n").unwrap();
+
+    let line = "run exe --program copy --device model --replicas 2 --output y=y.csv --input";
+    assert_refused(&folder, &format!("{line} x=tall.csv"), "is for the 2 replicas");
+    for file in ["wide.csv", "flat.csv"] {
+        fields(&folder, &format!("{line} x={file}"));
+        assert_eq!(text(&folder, "y.csv"), "1.0\n2.0\n3.0\n");
+    }
 }
 
 #[test]

@@ -1,155 +1,171 @@
-//! One right-hand side during refinement: its best solution, the verdict on that, and its open cycle.
+//! One right-hand side during refinement: its best solution so far, and its open cycle of GMRES.
 
 use halfstep_kernels::{Cpu, Wide, vector};
 
-use super::gmres::Gmres;
-use crate::ROUNDOFF;
-use crate::condition::{PROBE_RESIDUAL, Probe};
-use crate::system::{Errors, System};
+use super::gmres::{Correction, Gmres};
 
-/// The error that a cycle aims at: about what rounding x alone leaves, and well inside what passes.
-const AIM: f64 = 2.0 * ROUNDOFF;
+/// A step is taken on trust only if its forecast is this many times below the cycle's aim.
+const MARGIN_OF_FORECAST: f64 = 2.0;
 
-/// The largest backward error that counts as solved.
-pub(crate) fn error_limit(n: usize) -> f64 {
-    (n as f64).sqrt().max(4.0) * ROUNDOFF
+/// Decides when one right-hand side is solved.
+pub trait Criterion<W>: Send {
+    /// Judges the candidate `x` for the right-hand side `b` by its fresh `residual`.
+    fn judge(&mut self, b: &[W], x: &[W], residual: &[W]) -> Verdict;
+
+    /// Changes a candidate as returning it would, before its residual is computed.
+    fn round(&mut self, x: &mut [W]) {
+        let _ = x;
+    }
+
+    /// Sees each cycle when it ends.
+    fn inspect(&mut self, cycle: &Gmres<W>, correction: &Correction<W>) {
+        let _ = (cycle, correction);
+    }
+
+    /// About ‖A·z − v‖₂ / ‖z‖₂, where the factors make z of v. If it is known, the cycle's last step may trust the
+    /// factors and leave out its product with A, since a fresh residual follows anyway.
+    fn mismatch(&self) -> Option<f64> {
+        None
+    }
+
+    /// Offers a kept candidate. A criterion that takes it must sum such parts itself, for the column then starts again
+    /// from zero, with the residual as its right-hand side. The sum is never rounded, so its residual has no floor.
+    fn takes_part(&mut self, x: &[W]) -> bool {
+        let _ = x;
+        false
+    }
+}
+
+/// What a [`Criterion`] makes of a candidate.
+#[derive(Clone, Copy, Debug)]
+pub struct Verdict {
+    /// Whether it replaces the best solution so far. The first candidate always must.
+    pub is_kept: bool,
+    /// Whether it counts as a solution.
+    pub passes: bool,
+    /// The cycle that should improve it, if it is kept and could be better still.
+    pub next_cycle: Option<CyclePlan>,
+}
+
+/// Where a cycle of GMRES starts and ends.
+#[derive(Clone, Copy, Debug)]
+pub struct CyclePlan {
+    /// The 2-norm of the residual at which it ends.
+    pub aim: f64,
+    /// Whether it starts from zero, with the candidate as its first direction, instead of from the candidate.
+    pub from_zero: bool,
 }
 
 struct Cycle<W> {
     gmres: Gmres<W>,
-    /// The 2-norm of the residual at which the cycle ends.
-    aim: f64,
-    /// Whether it started from zero instead of from the best solution.
-    from_zero: bool,
+    plan: CyclePlan,
 }
 
-pub(crate) struct Column<W> {
-    b: Vec<W>,
-    /// The power of two between this column and the user's, or `None` for the probe.
-    shift: Option<i32>,
+/// A right-hand side with its solution.
+pub struct Column<W, C: ?Sized> {
+    /// The right-hand side.
+    pub b: Vec<W>,
     /// The best solution so far.
-    pub(crate) y: Vec<W>,
-    pub(crate) errors: Errors,
-    residual_norm: f64,
-    /// Whether a fresh residual has verified `y`.
-    pub(crate) passed: bool,
-    /// The ∞-norm of what the factors gave before any refinement.
-    pub(crate) unrefined: f64,
-    /// Whether x overflowed or underflowed.
-    pub(crate) left_range: bool,
-    /// Whether the probe has met a direction in which a Hermitian Â is not positive.
-    pub(crate) curves_down: bool,
+    pub x: Vec<W>,
+    /// Whether a fresh residual has verified `x`.
+    pub has_passed: bool,
     cycle: Option<Cycle<W>>,
+    /// Its judge, which may have kept more of what it saw.
+    pub criterion: C,
 }
 
-impl<W: Wide> Column<W> {
-    /// A finite right-hand side of the system as given.
-    pub(crate) fn given(system: &System<'_, W>, mut b: Vec<W>) -> Self {
-        let shift = system.scale_right_hand_side(&mut b);
-        Self::new(b, Some(shift))
+/// A column with any criterion.
+pub(super) type AnyColumn<'a, W> = Column<W, dyn Criterion<W> + 'a>;
+
+impl<W: Wide, C: Criterion<W>> Column<W, C> {
+    /// A right-hand side that has no solution yet.
+    pub fn new(b: Vec<W>, criterion: C) -> Self {
+        Self { b, x: Vec::new(), has_passed: false, cycle: None, criterion }
+    }
+}
+
+impl<W: Wide, C: Criterion<W> + ?Sized> Column<W, C> {
+    /// The 2-norm that the residual would have if the open cycle ended now.
+    pub(super) fn residual_of_cycle(&self) -> Option<f64> {
+        self.cycle.as_ref().map(|cycle| cycle.gmres.residual())
     }
 
-    pub(crate) fn probe(probe: &Probe<W>) -> Self {
-        Self::new(probe.b.clone(), None)
-    }
-
-    fn new(b: Vec<W>, shift: Option<i32>) -> Self {
-        let (errors, residual_norm) = (Errors::UNKNOWN, f64::INFINITY);
-        Self {
-            b,
-            shift,
-            y: Vec::new(),
-            errors,
-            residual_norm,
-            passed: false,
-            unrefined: 0.0,
-            left_range: false,
-            curves_down: false,
-            cycle: None,
+    /// Has the candidate `x` judged, and acts on the verdict.
+    pub(super) fn consider(&mut self, cpu: Cpu, x: &[W], residual: &[W]) {
+        let verdict = self.criterion.judge(&self.b, x, residual);
+        if verdict.is_kept {
+            self.x = x.to_vec();
+            self.has_passed = verdict.passes;
+        }
+        self.cycle = verdict.next_cycle.map(|plan| {
+            let gmres = if plan.from_zero {
+                self.cycle_from_zero(cpu, x, residual)
+            } else {
+                Gmres::new(cpu, residual)
+            };
+            Cycle { gmres, plan }
+        });
+        let starts_from_zero = verdict.next_cycle.is_some_and(|plan| plan.from_zero);
+        if verdict.is_kept && !starts_from_zero && self.criterion.takes_part(x) {
+            self.b.copy_from_slice(residual);
+            self.x.fill(W::ZERO);
         }
     }
 
-    /// Writes the solution of the system as given.
-    pub(crate) fn write_solution(&self, system: &System<'_, W>, x: &mut [W]) {
-        x.copy_from_slice(&self.y);
-        system.unscale_solution(x, self.shift.unwrap_or(0));
+    /// `x` came from the factors applied to b, and its residual holds its product with A. That is a first step.
+    fn cycle_from_zero(&self, cpu: Cpu, x: &[W], residual: &[W]) -> Gmres<W> {
+        let b_norm = W::from_f64(vector::norm(cpu, &self.b));
+        let direction: Vec<W> = x.iter().map(|entry| entry.over(b_norm)).collect();
+        let negated_image: Vec<W> =
+            residual.iter().zip(&self.b).map(|(&r, &b)| (r - b).over(b_norm)).collect();
+        let mut gmres = Gmres::new(cpu, &self.b);
+        gmres.step(&direction, &negated_image);
+        gmres
     }
 
-    /// The share of ‖b‖₂ that the residual still has.
-    pub(crate) fn remaining(&self, cpu: Cpu) -> f64 {
-        let residual = self.cycle.as_ref().map_or(self.residual_norm, |cycle| cycle.gmres.residual());
-        (residual / vector::norm(cpu, &self.b)).min(1.0)
-    }
-
-    pub(super) fn b(&self) -> &[W] {
-        &self.b
-    }
-
-    /// Rounds a candidate as returning it would.
-    pub(super) fn round(&mut self, system: &System<'_, W>, y: &mut [W]) {
-        self.left_range |= self.shift.is_some_and(|shift| system.round_like_solution(y, shift));
-    }
-
-    /// Keeps the candidate `y` if it is better than the last, and opens a cycle if it could be better still.
-    pub(super) fn judge(&mut self, system: &System<'_, W>, y: &[W], residual: &[W]) {
-        let (cpu, limit) = (system.machine.cpu, error_limit(system.n()));
-        let (errors, norm) = (system.errors(y, residual), vector::norm(cpu, residual));
-        let (is_probe, is_first) = (self.shift.is_none(), self.y.is_empty());
-        let passes = if is_probe { norm <= PROBE_RESIDUAL } else { errors.backward <= limit };
-        let is_better = match self.passed {
-            true => passes && errors.by_rows < 0.5 * self.errors.by_rows,
-            false => passes || norm < 0.9 * self.residual_norm && errors.backward.is_finite(),
-        };
-        if is_first {
-            self.unrefined = vector::largest(cpu, y);
-        }
-        if is_better || is_first {
-            (self.y, self.errors, self.residual_norm, self.passed) = (y.to_vec(), errors, norm, passes);
-        }
-        if !is_better || passes && (is_probe || errors.by_rows <= 2.0 * limit) {
-            return;
-        }
-
-        // The cap keeps an x that is wrong by many orders from setting an aim beyond any use.
-        let aim = if is_probe { PROBE_RESIDUAL / 4.0 } else { norm * AIM / errors.by_rows.min(1.0) };
-        // A first solve that missed badly is no place to start from, but it still serves as the first direction.
-        let b_norm = vector::norm(cpu, &self.b);
-        let from_zero = is_first && !passes && norm > 0.1 * b_norm;
-        let mut gmres = Gmres::new(cpu, if from_zero { &self.b } else { residual });
-        if from_zero {
-            let direction: Vec<W> = y.iter().map(|y| y.over(W::from_f64(b_norm))).collect();
-            let lowered: Vec<W> =
-                residual.iter().zip(&self.b).map(|(&r, &b)| (r - b).over(W::from_f64(b_norm))).collect();
-            gmres.step(&direction, &lowered);
-        }
-        self.cycle = Some(Cycle { gmres, aim, from_zero });
-    }
-
-    pub(super) fn is_open(&self) -> bool {
+    pub(super) fn has_open_cycle(&self) -> bool {
         self.cycle.is_some()
     }
 
-    /// The next vector of the cycle, while that has not reached its aim.
-    pub(super) fn next(&self) -> Option<&[W]> {
-        self.cycle.as_ref().filter(|cycle| cycle.gmres.residual() > cycle.aim)?.gmres.next()
+    /// The vector for the cycle's next step, while the cycle has not reached its aim.
+    pub(super) fn next_vector(&self) -> Option<&[W]> {
+        let Cycle { gmres, plan } = self.cycle.as_ref()?;
+        if gmres.residual() > plan.aim { gmres.next_vector() } else { None }
     }
 
     /// See [`Gmres::step`].
-    pub(super) fn step(&mut self, direction: &[W], lowered: &[W]) {
-        self.cycle.iter_mut().for_each(|cycle| cycle.gmres.step(direction, lowered));
-    }
-
-    /// Writes the cycle's candidate into `y`, which holds zeros.
-    pub(super) fn close_cycle(&mut self, y: &mut [W]) {
-        let Some(cycle) = self.cycle.take() else { return };
-        if !cycle.from_zero {
-            y.copy_from_slice(&self.y);
+    pub(super) fn step(&mut self, direction: &[W], negated_image: &[W]) {
+        if let Some(cycle) = &mut self.cycle {
+            cycle.gmres.step(direction, negated_image);
         }
-        self.curves_down |= self.shift.is_none() && !cycle.gmres.has_positive_curvature();
-        cycle.gmres.correct(y);
     }
 
+    /// Whether a step along `direction` should reach the cycle's aim, even if it is taken on trust.
+    pub(super) fn can_end_with(&self, direction: &[W]) -> bool {
+        let (Some(cycle), Some(mismatch)) = (&self.cycle, self.criterion.mismatch()) else { return false };
+        MARGIN_OF_FORECAST * cycle.gmres.forecast(direction, mismatch) <= cycle.plan.aim
+    }
+
+    /// See [`Gmres::last_step`].
+    pub(super) fn last_step(&mut self, direction: &[W]) {
+        if let (Some(cycle), Some(mismatch)) = (&mut self.cycle, self.criterion.mismatch()) {
+            cycle.gmres.last_step(direction, mismatch);
+        }
+    }
+
+    /// Ends the cycle, and writes its candidate into `x`, which holds zeros.
+    pub(super) fn close_cycle(&mut self, cpu: Cpu, x: &mut [W]) {
+        let Some(Cycle { gmres, plan }) = self.cycle.take() else { return };
+        if !plan.from_zero {
+            x.copy_from_slice(&self.x);
+        }
+        let correction = gmres.correction();
+        self.criterion.inspect(&gmres, &correction);
+        vector::add_multiple(cpu, x, W::ONE, &correction.vector);
+    }
+
+    /// The decimal digits between the cycle's residual and its aim.
     pub(super) fn missing_digits(&self) -> f64 {
-        self.cycle.as_ref().map_or(0.0, |cycle| libm::log10(cycle.gmres.residual() / cycle.aim))
+        self.cycle.as_ref().map_or(0.0, |cycle| libm::log10(cycle.gmres.residual() / cycle.plan.aim).max(0.0))
     }
 }

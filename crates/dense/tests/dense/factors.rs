@@ -3,9 +3,9 @@
 use std::sync::atomic::AtomicBool;
 
 use halfstep_comm::{Grid, InProcess};
-use halfstep_dense::Error;
-use halfstep_dense::layout::BlockMatrix;
-use halfstep_dense::lu::{Lu, Recipe};
+use halfstep_dense::factor::{self, Context, FactorOptions, Factors};
+use halfstep_dense::matrix::{BlockMatrix, Layout};
+use halfstep_dense::{Error, Method};
 use halfstep_kernels::{Cpu, Machine, Matrix, Order, Precision, Scalar, Team};
 use proptest::prelude::*;
 
@@ -14,6 +14,7 @@ use crate::support::*;
 #[derive(Clone, Copy, Debug)]
 struct Setup {
     cpu: Cpu,
+    method: Method,
     precision: Precision,
     block: usize,
     grid: (usize, usize),
@@ -22,7 +23,14 @@ struct Setup {
 
 impl Setup {
     fn new(precision: Precision, block: usize) -> Self {
-        Self { cpu: Cpu::select(None).unwrap(), precision, block, grid: (1, 1), threads: 1 }
+        Self {
+            cpu: Cpu::select(None).unwrap(),
+            method: Method::Lu,
+            precision,
+            block,
+            grid: (1, 1),
+            threads: 1,
+        }
     }
 }
 
@@ -34,40 +42,42 @@ struct Gathered {
     bad_pivots: Vec<usize>,
 }
 
-fn share<T: Scalar>(a: &Matrix, block: usize, grid: Grid) -> BlockMatrix<T> {
-    let mut matrix = BlockMatrix::zeros(a.rows(), block, grid).unwrap();
-    let rows = matrix.rows();
-    for (columns, mut column) in matrix.block_columns_from(0) {
-        for local in 0..rows.local_len() {
-            let values = columns.clone().map(|j| T::from_f64(a[(rows.global(local), j)]));
-            column.line(local).iter_mut().zip(values).for_each(|(entry, value)| *entry = value);
+fn factor_share<T: Scalar>(a: &Matrix, setup: Setup, context: Context) -> Result<Factors<T>, Error> {
+    let layout = Layout::square(context.grid, a.rows(), setup.block);
+    let mut matrix = BlockMatrix::zeros(layout).unwrap();
+    matrix.fill(&context.machine.team, |top, left, mut piece| {
+        for row in 0..piece.rows() {
+            for (column, entry) in (left..).zip(piece.line(row)) {
+                *entry = T::from_f64(a[(layout.rows.global(top + row), column)]);
+            }
         }
-    }
-    matrix
+    });
+    factor::factor(matrix, FactorOptions::new(setup.method, setup.precision), None, context)
 }
 
 fn factor_as<T: Scalar>(a: &Matrix, setup: Setup) -> Gathered {
-    let (n, (p, q)) = (a.rows(), setup.grid);
+    let n = a.rows();
+    let (p, q) = setup.grid;
     let machine = Machine { cpu: setup.cpu, team: Team::new(Some(setup.threads)).unwrap() };
     let mut shares = InProcess::run(p * q, |rank| {
-        let grid = Grid::new(rank, p, q).unwrap();
-        Lu::factor(share::<T>(a, setup.block, grid), Recipe::new(setup.precision), grid, &machine, &())
-            .unwrap()
+        let context = Context { grid: Grid::new(rank, p, q).unwrap(), machine: &machine, observer: &() };
+        factor_share::<T>(a, setup, context).unwrap()
     });
     let mut whole = Gathered {
         values: vec![f64::NAN; n * n],
         pivots: shares[0].pivots.clone(),
         bad_pivots: shares[0].bad_pivots.clone(),
     };
-    for lu in &mut shares {
-        assert_eq!((&lu.pivots, &lu.bad_pivots), (&whole.pivots, &whole.bad_pivots));
-        let rows = lu.matrix.rows();
-        for (columns, column) in lu.matrix.block_columns_from(0) {
-            for (local, line) in column.view().lines().enumerate() {
-                columns
-                    .clone()
-                    .zip(line)
-                    .for_each(|(j, value)| whole.values[rows.global(local) * n + j] = value.to_f64());
+    for share in &mut shares {
+        assert_eq!((&share.pivots, &share.bad_pivots), (&whole.pivots, &whole.bad_pivots));
+        let rows = share.matrix.rows();
+        for block in share.matrix.block_columns_mut() {
+            for (local, line) in block.entries.view().lines().enumerate() {
+                let row = rows.global(local);
+                for (column, value) in block.columns.clone().zip(line) {
+                    let is_unused = setup.method == Method::Cholesky && column > row;
+                    whole.values[row * n + column] = if is_unused { 0.0 } else { value.to_f64() };
+                }
             }
         }
     }
@@ -126,6 +136,28 @@ fn a_two_by_two_grid_gives_the_bits_of_one_rank() {
     }
 }
 
+/// The panels are tall enough for crews of several threads, and the entries are few enough for ties between slabs.
+#[test]
+fn sixty_four_threads_give_the_bits_of_one() {
+    let n = 1700;
+    let noise = uniform(n, n, 7);
+    let with_ties = from_fn(n, n, |i, j| (5.0 * noise[(i, j)]).round());
+    let definite = from_fn(n, n, |i, j| noise[(i, j)] + noise[(j, i)] + 60.0 * f64::from(i == j));
+    for (method, a) in [(Method::Lu, &with_ties), (Method::Cholesky, &definite)] {
+        for precision in [Precision::I16, Precision::F64] {
+            let alone = Setup { method, ..Setup::new(precision, 256) };
+            let expected = factor(a, alone);
+            assert!(expected.bad_pivots.is_empty());
+            for (threads, grid) in [(64, (1, 1)), (7, (1, 2)), (7, (2, 1))] {
+                assert!(
+                    factor(a, Setup { threads, grid, ..alone }) == expected,
+                    "{method} {precision} {grid:?}"
+                );
+            }
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(150))]
 
@@ -166,8 +198,8 @@ fn a_rank_that_is_cancelled_leaves_no_other_waiting() {
     let results = InProcess::run(4, |rank| {
         let grid = Grid::new(rank, 2, 2).unwrap();
         let cancelled = AtomicBool::new((grid.row().member(), grid.column().member()) == (0, 0));
-        Lu::factor(share::<f32>(&a, 8, grid), Recipe::new(Precision::F32), grid, &machine, &cancelled)
-            .unwrap_err()
+        let context = Context { grid, machine: &machine, observer: &cancelled };
+        factor_share::<f32>(&a, Setup::new(Precision::F32, 8), context).unwrap_err()
     });
     assert!(matches!(results[0], Error::Cancelled));
     assert!(results[1..].iter().all(|error| matches!(error, Error::Communication(_))), "{results:?}");

@@ -1,7 +1,7 @@
 //! Whole solves on a grid keep the guarantees of one machine.
 
 use halfstep_comm::{Grid, InProcess};
-use halfstep_dense::layout::part_on;
+use halfstep_dense::matrix::part_on;
 use halfstep_dense::{Error, Outcome, Solution, Solver};
 use halfstep_kernels::{Matrix, Order, Precision};
 use proptest::prelude::*;

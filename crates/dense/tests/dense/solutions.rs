@@ -53,11 +53,14 @@ fn the_bits_do_not_depend_on_the_threads() {
         let (a, b) = (in_order(&uniform(1100, 1100, 9), order), uniform(1100, count, 10));
         for precision in [I16, F64] {
             let solve = |threads| only(precision).block(96).threads(threads).solve(&a, &b).unwrap();
-            let (one, five) = (solve(1), solve(5));
-            assert!(
-                one.x.values() == five.x.values() && one.report.rcond == five.report.rcond,
-                "{precision}"
-            );
+            let one = solve(1);
+            for threads in [5, 64] {
+                let many = solve(threads);
+                assert!(
+                    one.x.values() == many.x.values() && one.report.rcond == many.report.rcond,
+                    "{precision}"
+                );
+            }
         }
     }
 }
@@ -135,13 +138,32 @@ fn hard_systems_climb_the_ladder() {
 }
 
 #[test]
+fn sixteen_bits_that_converge_too_slowly_are_followed_by_f32() {
+    // The easy part lets the factors remove most of the residual, so they have not stalled.
+    let hard = conditioned(250, 3e4);
+    let a = from_fn(1500, 1500, |i, j| if i.max(j) < 250 { hard[(i, j)] } else { f64::from(i == j) });
+    let b = uniform(1500, 1, 14);
+    let solution = Solver::new().precision(Bf16).block(16).solve(&a, &b).unwrap();
+    assert_solves(&a, &solution.x, &b);
+    assert_eq!(attempts(&solution.report), [(Bf16, Outcome::NotConverged), (F32, Outcome::Solved)]);
+}
+
+#[test]
 fn pivot_growth_is_met_with_shuffled_columns() {
     for n in [60, 1100] {
         let a = from_fn(n, n, |i, j| if i == j || j == n - 1 { 1.0 } else { -f64::from(i > j) });
         let x = uniform(n, 1, 15);
-        let solution = Solver::new().solve(&a, &product(&a, &x)).unwrap();
-        assert!(distance(&solution.x, &x) < 1e-11 && solution.report.rcond > 0.5 / n as f64);
-        assert!(attempts(&solution.report).ends_with(&[(F64, Outcome::PivotGrowth), (F64, Outcome::Solved)]));
+        let solve = |solver: Solver| {
+            let solution = solver.solve(&a, &product(&a, &x)).unwrap();
+            assert!(distance(&solution.x, &x) < 1e-11 && solution.report.rcond > 0.5 / n as f64);
+            attempts(&solution.report)
+        };
+        // What `auto` tries first depends on the CPU, and may be in a random order already.
+        solve(Solver::new());
+        assert_eq!(
+            solve(Solver::new().precision(F64)),
+            [(F64, Outcome::PivotGrowth), (F64, Outcome::Solved)]
+        );
     }
 }
 
@@ -180,9 +202,12 @@ fn kept_factors_serve_many_threads_and_are_widened_for_a_wide_b() {
         assert_solves(&a, &solution.x, &b);
         solution.report.precision
     };
+    // Which narrow precision `auto` takes depends on the CPU.
+    let narrow = factors.report().precision;
+    assert_ne!(narrow, F64);
     std::thread::scope(|scope| {
         for count in 1..4 {
-            scope.spawn(move || assert_eq!(solve(count), F32));
+            scope.spawn(move || assert_eq!(solve(count), narrow));
         }
     });
     assert_eq!([solve(200), solve(1)], [F64, F64]);

@@ -63,5 +63,5 @@ fn a_cut_or_altered_file_is_refused() {
     }
     let (mut later, key) = (whole.clone(), br#"format_version\":"#);
     later[whole.windows(key.len()).position(|bytes| bytes == key).unwrap() + key.len()] = b'7';
-    assert!(refusal(&later).contains("format version 7, and this halfstep reads version 1"));
+    assert!(refusal(&later).contains("format version 7, and this halfstep reads versions 1 to 2"));
 }

@@ -67,6 +67,28 @@ fn each_step_and_each_repeat_gets_new_random_bits() {
 }
 
 #[test]
+fn the_errors_of_two_columns_are_uncorrelated_over_many_steps() {
+    const ROWS: usize = 100_000;
+    const STEPS: i32 = 64;
+    // Each step adds half a spacing, so its error is ±1/2, and that of all steps has the variance STEPS / 4.
+    let values = moved(Format::F16, Rounding::Stochastic, 1.0, 0.5 / 1024.0, (ROWS as i32, 1, STEPS));
+    let error = |value: f64| (value - 1.0) * 1024.0 - f64::from(STEPS) / 2.0;
+    for distance in 1..DIM {
+        let products = values.chunks(DIM).map(|row| error(row[0]) * error(row[distance]));
+        let correlation = products.sum::<f64>() / ROWS as f64 / (f64::from(STEPS) / 4.0);
+        assert!(correlation.abs() < 0.025, "{correlation} at a distance of {distance}");
+    }
+}
+
+#[test]
+fn the_smallest_updates_are_kept_on_average() {
+    // Each value moves 2000 / 4096 places on average. The mean of all varies by about 0.02.
+    let values = moved(Format::F16, Rounding::Stochastic, 1.0, 1.0 / 4096.0 / 1024.0, (100, 1, 2000));
+    let places = values.iter().map(|value| (value - 1.0) * 1024.0).sum::<f64>() / values.len() as f64;
+    assert!((places - 2000.0 / 4096.0).abs() < 0.15, "{places}");
+}
+
+#[test]
 fn nearest_loses_small_updates_and_truncation_shrinks() {
     for (format, start, spacing) in starts().into_iter().filter(|start| start.1 != 0.0) {
         let inwards = -spacing.copysign(start);

@@ -1,8 +1,8 @@
 //! Threads and instruction sets leave the bits unchanged.
 
-use halfstep_embedding::{Duplicates, Optimizer, TableSpec};
-use halfstep_kernels::embedding::{Format, Rule};
-use halfstep_kernels::{Cpu, Isa};
+use halfstep_embedding::{Bags, Batch, Duplicates, Optimizer, TableSpec, Tables, Workspace, update};
+use halfstep_kernels::embedding::{Format, RowsMut, Rule, Trainable};
+use halfstep_kernels::{Cpu, Isa, Machine, MatRef, Order};
 
 use crate::support::{Sample, filled, saved};
 
@@ -40,5 +40,63 @@ fn a_batch_of_one_row_is_cut_without_harm() {
             tables.row(0, row as usize)
         });
         assert_eq!(one, many);
+    }
+}
+
+#[test]
+fn the_sign_of_a_zero_does_not_depend_on_the_cuts() {
+    // With far more rows than entries, single rows are taken for repeated ones, in each piece for others.
+    let specs = [TableSpec::new(600_000, 16, Format::F16)];
+    let mut sample = Sample::new(&specs, 5000, 16, 0);
+    sample.gradient.fill(-0.0);
+    let [one, many] = [1, 7].map(|threads| {
+        let mut tables = Tables::new(&specs, Optimizer::new(Rule::Sgd)).unwrap().threads(threads);
+        tables.fill_with(0, |_, _| -0.0).unwrap();
+        tables.update(&sample.bags(false, false), &sample.gradient).unwrap();
+        saved(&tables)
+    });
+    assert!(one == many);
+}
+
+/// A table of `spec` after an update on `threads`, and the bytes of scratch that it took.
+fn updated(
+    spec: TableSpec,
+    features: usize,
+    bags: &Bags<'_>,
+    gradient: &[f32],
+    threads: usize,
+) -> (Vec<f32>, usize) {
+    let machine = Machine::new(None, Some(threads)).unwrap();
+    let batch = Batch::with_features(&machine, bags, &[spec], &vec![0; features]).unwrap();
+    let gradient = MatRef::new(gradient, batch.bags(), batch.width(), Order::RowMajor);
+    let mut values = vec![0f32; spec.rows * spec.dim];
+    let mut row_state = vec![0f32; spec.rows];
+    let rows = RowsMut::new(&mut values, spec.format, spec.dim).unwrap();
+    let tables = &mut [Trainable { rows, row_state: &mut row_state, value_state: &mut [] }];
+    let mut workspace = Workspace::default();
+    update(&machine, &mut workspace, tables, &batch, gradient, &Optimizer::new(Rule::RowwiseAdagrad), 0)
+        .unwrap();
+    (values, workspace.bytes())
+}
+
+#[test]
+fn scratch_does_not_grow_with_the_threads() {
+    let spec = TableSpec::new(70_000, 32, Format::F32);
+    let sample = Sample::new(&[spec], 20_000, 16, 0);
+    let bags = sample.bags(false, false);
+    let [(expected, on_one), (found, on_many)] =
+        [1, 64].map(|threads| updated(spec, 1, &bags, &sample.gradient, threads));
+    assert!(found == expected);
+    assert!(on_many < 3 * on_one / 2, "{on_many} bytes against {on_one}");
+}
+
+#[test]
+fn a_table_that_features_share_is_cut_without_harm() {
+    let spec = TableSpec::new(70_000, 32, Format::F32);
+    let sample = Sample::new(&[spec; 3], 701, 16, 0);
+    for (weighted, mean) in [(false, false), (false, true), (true, false)] {
+        let bags = sample.bags(weighted, mean);
+        let [one, many] = [1, 4].map(|threads| updated(spec, 3, &bags, &sample.gradient, threads).0);
+        assert!(one == many);
     }
 }

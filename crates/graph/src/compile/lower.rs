@@ -25,14 +25,23 @@ pub(super) struct Lowering<'a> {
     values: HashMap<usize, Value>,
     /// The variables that the step changes.
     changed: HashSet<Place>,
+    /// The number of the instruction for each node that is a solve.
+    solves: HashMap<usize, usize>,
     block: Block,
 }
 
 impl<'a> Lowering<'a> {
     /// The temporaries of the result all start at zero, until their memory is planned.
     pub(super) fn step(graph: &'a Graph, effects: &[Effect], optimize: bool) -> Block {
-        let (uses, values, changed, block) = Default::default();
-        let mut this = Self { graph, optimize, uses, values, changed, block };
+        let mut this = Self {
+            graph,
+            optimize,
+            uses: BTreeMap::new(),
+            values: HashMap::new(),
+            changed: HashSet::new(),
+            solves: HashMap::new(),
+            block: Block::default(),
+        };
         effects.iter().for_each(|effect| this.note_needs(effect));
         for (node, uses) in this.uses.clone() {
             let value = this.evaluate(node);
@@ -58,6 +67,7 @@ impl<'a> Lowering<'a> {
                 vec![value]
             }
             Effect::Read { value, .. } | Effect::Factor { matrix: value, .. } => vec![value],
+            Effect::CheckUpdate { values, lr, .. } => [values].into_iter().chain(lr).collect(),
             Effect::Descend { ref changed, gradient, lr, steps, .. } => {
                 self.changed.extend(
                     changed.iter().filter_map(|&node| self.graph.nodes[node].variable()).map(Place::Variable),
@@ -96,14 +106,14 @@ impl<'a> Lowering<'a> {
             Op::Reshape | Op::StopGradient | Op::Broadcast | Op::Permute(_) | Op::Slice(..) => {
                 return self.view(index);
             }
-            Op::Concatenate(axis) => {
-                let (out, mut start) = (self.temporary(index), 0);
-                for &part in &node.inputs {
-                    let (from, len) = (self.stored(part), self.graph.nodes[part].shape[axis]);
+            Op::Concatenate { axis, ref starts } => {
+                let out = self.temporary(index);
+                for (&part, &start) in node.inputs.iter().zip(starts) {
+                    let from = self.stored(part);
+                    let end = start + self.graph.nodes[part].shape[axis];
                     self.block
                         .instructions
-                        .push(copy(&from, &out.with(whole.clone().sliced(axis, start..start + len))));
-                    start += len;
+                        .push(copy(&from, &out.with(whole.clone().sliced(axis, start..end))));
                 }
                 out
             }
@@ -127,7 +137,11 @@ impl<'a> Lowering<'a> {
             }
             Op::Pairs => self.emit_plainly(Kind::Pairs, index),
             Op::Cast => self.emit_plainly(Kind::Convert, index),
-            Op::Solve(slot) => self.emit_plainly(Kind::Solve(slot), index),
+            Op::Solve(slot) => {
+                let out = self.emit_plainly(Kind::Solve(slot), index);
+                self.solves.insert(index, self.block.instructions.len() - 1);
+                out
+            }
             Op::Benchmark(benchmark) => self.emit_plainly(Kind::Benchmark(benchmark), index),
             Op::AllReduce => self.emit_plainly(Kind::AllReduce, index),
             Op::Replicas => self.emit_plainly(Kind::Replicas, index),
@@ -190,17 +204,11 @@ impl<'a> Lowering<'a> {
                     view: View::whole(&from.view.shape()),
                 };
                 // A solution can be as large as the matrix, so it goes straight to the host.
-                let is_direct = self.optimize
-                    && self.uses[&value] == 1
-                    && matches!(self.graph.nodes[value].op, Op::Solve(_));
-                match self
-                    .block
-                    .instructions
-                    .iter_mut()
-                    .find(|own| is_direct && own.writes.first() == Some(&from))
-                {
-                    Some(solve) => solve.writes = vec![to],
-                    None => self.block.instructions.push(copy(&from, &to)),
+                match self.solves.get(&value) {
+                    Some(&solve) if self.optimize && self.uses[&value] == 1 => {
+                        self.block.instructions[solve].writes = vec![to];
+                    }
+                    _ => self.block.instructions.push(copy(&from, &to)),
                 }
                 None
             }
@@ -211,6 +219,12 @@ impl<'a> Lowering<'a> {
                     reads,
                     writes: Vec::new(),
                 });
+                None
+            }
+            Effect::CheckUpdate { variable, values, lr } => {
+                let reads = [values].into_iter().chain(lr).map(|node| self.contiguous(node)).collect();
+                let kind = Kind::CheckUpdate(variable);
+                self.block.instructions.push(Instruction { kind, reads, writes: Vec::new() });
                 None
             }
             Effect::Assign { variable, ref part, value } => {

@@ -1,11 +1,11 @@
 //! Gives each temporary a place in the arena, and reuses that place once it is dead.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use crate::plan::{ALIGNMENT, Block, Place, Region};
 
-/// Moves each temporary, as it is first written, to the lowest gap that holds it. Returns the bytes that they span.
+/// Moves each temporary, as it is first written, to the smallest gap that holds it. Returns the bytes that they span.
 pub(super) fn place(block: &mut Block, reuse: bool) -> usize {
     let temporary =
         |region: &Region| if let Place::Temporary(index) = region.place { Some(index) } else { None };
@@ -37,37 +37,57 @@ pub(super) fn place(block: &mut Block, reuse: bool) -> usize {
     span
 }
 
-/// The free parts of the arena. A backward pass keeps very many temporaries alive, but leaves few gaps between them.
+/// The free parts of the arena. A step on thousands of variables can leave thousands of them.
 #[derive(Default)]
 struct Gaps {
     /// The end of each, by its start.
     ends: BTreeMap<usize, usize>,
+    /// The length and the start of each.
+    by_length: BTreeSet<(usize, usize)>,
     /// All from here on is free.
     top: usize,
 }
 
 impl Gaps {
     fn take(&mut self, len: usize) -> Range<usize> {
-        let Some((&start, &end)) = self.ends.iter().find(|&(start, end)| end - start >= len) else {
+        let Some(&(room, start)) = self.by_length.range((len, 0)..).next() else {
             let start = self.top;
             self.top = start.saturating_add(len);
             return start..self.top;
         };
-        self.ends.remove(&start);
-        self.ends.extend((start + len < end).then_some((start + len, end)));
+        self.remove(start);
+        if len < room {
+            self.insert(start + len..start + room);
+        }
         start..start + len
     }
 
-    fn give_back(&mut self, Range { mut start, end }: Range<usize>) {
-        let end = self.ends.remove(&end).unwrap_or(end);
-        if let Some((&before, _)) = self.ends.range(..start).next_back().filter(|&(_, &last)| last == start) {
-            self.ends.remove(&before);
-            start = before;
+    fn give_back(&mut self, mut gap: Range<usize>) {
+        if let Some(end) = self.remove(gap.end) {
+            gap.end = end;
         }
-        if end == self.top {
-            self.top = start;
+        if let Some((&start, &end)) = self.ends.range(..gap.start).next_back()
+            && end == gap.start
+        {
+            self.remove(start);
+            gap.start = start;
+        }
+        if gap.end == self.top {
+            self.top = gap.start;
         } else {
-            self.ends.insert(start, end);
+            self.insert(gap);
         }
+    }
+
+    fn insert(&mut self, gap: Range<usize>) {
+        self.ends.insert(gap.start, gap.end);
+        self.by_length.insert((gap.len(), gap.start));
+    }
+
+    /// Takes out the gap at `start` if there is one, and returns its end.
+    fn remove(&mut self, start: usize) -> Option<usize> {
+        let end = self.ends.remove(&start)?;
+        self.by_length.remove(&(end - start, start));
+        Some(end)
     }
 }

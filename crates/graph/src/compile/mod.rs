@@ -6,10 +6,13 @@ mod memory;
 mod progress;
 mod tune;
 
-use halfstep_kernels::{Cpu, Isa, Machine, MachineError};
+use halfstep_dense::Observer;
+use halfstep_kernels::{Cpu, DefaultFloatMode, Isa, Machine, MachineError};
 
 use self::lower::Lowering;
 pub use self::progress::Progress;
+use self::tune::Tuner;
+use crate::error::check_cancelled;
 use crate::graph::Structure;
 use crate::plan::{Action, Block, Instruction, Kind, Place, Plan};
 use crate::{Error, Executable, Graph};
@@ -58,6 +61,12 @@ impl<'a> Compiler<'a> {
 
     /// Compiles every program of `graph`.
     pub fn compile(&mut self, graph: &Graph) -> Result<Executable, Error> {
+        self.compile_observed(graph, &())
+    }
+
+    /// [`compile`](Self::compile), which `observer` can cancel between programs and throughout the tuning.
+    pub fn compile_observed(&mut self, graph: &Graph, observer: &dyn Observer) -> Result<Executable, Error> {
+        let _mode = DefaultFloatMode::enter();
         let _span = tracing::info_span!("compile").entered();
         let isa = self.isa.map_or_else(|| Cpu::select(None).map(Cpu::isa), Ok).map_err(MachineError::from)?;
         let mut plan = Plan {
@@ -74,6 +83,7 @@ impl<'a> Compiler<'a> {
         let mut advance = || progress.iter_mut().for_each(|advance| advance());
 
         for (name, structure) in &graph.programs {
+            check_cancelled(observer)?;
             let mut program = action(graph, structure, !self.is_literal);
             for block in program.blocks_mut() {
                 plan.arena_bytes = plan.arena_bytes.max(memory::place(block, !self.is_literal));
@@ -82,7 +92,8 @@ impl<'a> Compiler<'a> {
             advance();
         }
         if self.tune {
-            tune::plan(&Machine::new(Some(isa), self.threads)?, &mut plan, &mut advance)?;
+            let machine = Machine::new(Some(isa), self.threads)?;
+            Tuner { machine, observer }.tune(&mut plan, &mut advance)?;
         }
         plan.declared
             .factors
@@ -125,8 +136,9 @@ fn factor_within(earlier: &Block, later: &mut Block) -> bool {
         matches!(place, Place::Stream(_))
             && later.instructions.iter().flat_map(Instruction::regions).any(|own| own.place == place)
     };
-    let fits = !is_shared(reads[0].place)
-        && matches!(later.instructions.first(), Some(Instruction { kind: Kind::Solve(own), .. }) if own == slot);
+    let first_kind = later.instructions.first().map(|instruction| &instruction.kind);
+    let solves_at_once = matches!(first_kind, Some(Kind::Solve(solved)) if solved == slot);
+    let fits = solves_at_once && !is_shared(reads[0].place);
     if fits {
         later.instructions[0].reads.push(reads[0].clone());
     }

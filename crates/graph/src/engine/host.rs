@@ -4,10 +4,11 @@ use std::borrow::Cow;
 
 use halfstep_comm::{InProcess, Ranks};
 use halfstep_dense::Observer;
-use halfstep_kernels::{Machine, Pinned, memory};
+use halfstep_kernels::{Machine, MachineError, Pinned, memory};
 
 use super::Held;
-use super::replica::{Replica, Run};
+use super::replica::Replica;
+use super::run::Run;
 use super::shard::Shard;
 use crate::device::{Backend, Claim};
 use crate::{Binding, Error, Executable};
@@ -67,6 +68,7 @@ impl Backend for Host {
         let (plan, machine) = (self.executable.plan(), &self.machine);
         if let [replica] = &mut self.replicas[..] {
             return replica.run(
+                &self.executable,
                 program,
                 &Run { plan, machine, communicator: &*self.ranks.0, observer },
                 bindings,
@@ -83,9 +85,17 @@ impl Backend for Host {
         let results = InProcess::run_with(
             self.replicas.iter_mut().zip(own).zip(held).collect(),
             |communicator, ((replica, mut bindings), held)| {
-                replica.run(program, &Run { plan, machine, communicator, observer }, &mut bindings, held)
+                replica.run(
+                    &self.executable,
+                    program,
+                    &Run { plan, machine, communicator, observer },
+                    &mut bindings,
+                    held,
+                )
             },
         );
+        let results =
+            results.map_err(|cause| MachineError::ThreadStart(self.replicas.len(), cause.to_string()))?;
         // The others only find that the replica that failed is gone.
         results
             .into_iter()
@@ -112,11 +122,11 @@ impl Backend for Host {
             others.send(0, own)?;
             return Ok(Cow::Borrowed(&[]));
         }
-        let (mut whole, mut theirs) = (memory::zeros(declared.bytes(), 1)?, Vec::new());
+        let mut whole = memory::zeros(declared.bytes(), 1)?;
+        let mut theirs = if others.size() > 1 { memory::zeros(own.len(), 1)? } else { Vec::new() };
         for replica in 0..count {
             let held = self.replicas.get(replica).map(|own| &own.memory.variables[variable][..]);
             if held.is_none() {
-                theirs.resize(own.len(), 0);
                 others.send::<u8>(replica, &[]).and_then(|()| others.receive(replica, &mut theirs))?;
             }
             Shard { replica, count }.put(declared, held.unwrap_or(&theirs), &mut whole);

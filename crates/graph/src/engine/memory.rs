@@ -12,15 +12,18 @@ use rand_pcg::Pcg64Mcg;
 
 use super::binding::{Binding, Bytes};
 use super::shard::Shard;
+use super::warnings::Warnings;
 use crate::dtype::with_type;
 use crate::plan::{Block, Declarations, Place, Region, Signature, Start, Variable};
 use crate::{Element, Error, Executable};
 
-/// What a replica has that borrows from the host.
+/// What a replica has that borrows from the host, and what its solves have found.
 pub struct Held<'h> {
     /// By stream.
     pub(super) lent: Vec<Option<Lent<'h>>>,
     pub(super) factors: Vec<Option<(Factorization<'h>, Report)>>,
+    /// Of the current run.
+    pub(super) warnings: Warnings,
 }
 
 pub(super) enum Lent<'h> {
@@ -36,6 +39,7 @@ impl Held<'_> {
         Self {
             lent: declared.streams.iter().map(|_| None).collect(),
             factors: declared.factors.iter().map(|_| None).collect(),
+            warnings: Warnings::default(),
         }
     }
 }
@@ -68,8 +72,9 @@ impl Memory {
         })
     }
 
-    pub(super) fn begin_run(&mut self, bindings: &[Binding<'_>]) {
-        self.cursors.fill((None, 0));
+    /// Resets the `streams` that the program uses.
+    pub(super) fn begin_run(&mut self, streams: impl Iterator<Item = usize>, bindings: &[Binding<'_>]) {
+        streams.for_each(|stream| self.cursors[stream] = (None, 0));
         bindings
             .iter()
             .enumerate()

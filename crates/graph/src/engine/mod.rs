@@ -1,24 +1,28 @@
 //! Runs the programs of an executable on a device. This file checks the host's arguments; the others do the work.
 
 mod binding;
+mod dispatch;
 mod formula;
 mod host;
 mod memory;
 mod passes;
 mod product;
 mod replica;
+mod run;
 mod shard;
 mod solver;
 mod tables;
+mod warnings;
 
 use std::borrow::Cow;
+use std::mem::take;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use halfstep_comm::{Grid, Ranks};
-use halfstep_dense::layout::part_on;
+use halfstep_dense::matrix::part_on;
 use halfstep_dense::{Observer, Report};
 use halfstep_kernels::memory::Buffer;
-use halfstep_kernels::{Cpu, Matrix, Order};
+use halfstep_kernels::{Cpu, DefaultFloatMode, Matrix, Order};
 
 pub use self::binding::Binding;
 use self::binding::check_values;
@@ -26,6 +30,7 @@ pub(crate) use self::host::Host;
 pub use self::memory::Held;
 use self::memory::Lent;
 pub(crate) use self::product::{Scratch, multiply};
+use self::warnings::Warnings;
 use crate::device::{Attached, Backend};
 use crate::plan::{FactorSlot, Kind, Place};
 use crate::{DType, Device, Direction, Element, Error, Executable};
@@ -37,18 +42,24 @@ pub struct Engine<'h> {
     backend: Box<dyn Backend>,
     /// For each replica.
     held: Vec<Held<'h>>,
+    /// For each stream, whether the run that is being checked binds it. It is kept so that a run allocates nothing.
+    is_bound: Vec<bool>,
+    /// Of the latest run.
+    warnings: Warnings,
 }
 
 impl<'h> Engine<'h> {
     /// Attaches `device`, and gives the variables their first values.
     pub fn new(executable: &Executable, device: &dyn Device) -> Result<Self, Error> {
+        let _mode = DefaultFloatMode::enter();
         Self::on(executable, device.attach()?)
     }
 
     pub(crate) fn on(executable: &Executable, device: Box<dyn Attached>) -> Result<Self, Error> {
         let backend = tracing::info_span!("prepare").in_scope(|| device.load(executable))?;
         let held = (0..backend.replicas()).map(|_| Held::new(&executable.plan().declared)).collect();
-        Ok(Self { executable: executable.clone(), backend, held })
+        let is_bound = vec![false; executable.plan().declared.streams.len()];
+        Ok(Self { executable: executable.clone(), backend, held, is_bound, warnings: Warnings::default() })
     }
 
     /// What it runs.
@@ -87,32 +98,62 @@ impl<'h> Engine<'h> {
         bindings: &mut [Binding<'_>],
         observer: &dyn Observer,
     ) -> Result<(), Error> {
+        let _mode = DefaultFloatMode::enter();
         let _span = tracing::info_span!("program", name = program).entered();
+        self.warnings = Warnings::default();
         let index = self.executable.find_program(program)?;
-        let (streams, transfers) =
-            (&self.executable.plan().declared.streams, &self.executable.0.transfers[index]);
+        self.check_bindings(program, index, bindings)?;
+        let result = self.backend.run(index, bindings, &mut self.held, observer);
+
+        self.warnings = take(&mut self.held[0].warnings);
+        for (replica, held) in self.held.iter_mut().enumerate().skip(1) {
+            self.warnings.add_from(replica, take(&mut held.warnings).texts());
+        }
+        result?;
+        if !self.executable.plan().declared.factors.is_empty() {
+            self.warnings.gather(self.backend.ranks().all())?;
+        }
+        Ok(())
+    }
+
+    /// What the solver had to say about accuracy in the latest run, even if that failed later: each different warning
+    /// of every step and replica. One that the first replica does not share names its replica.
+    pub fn warnings(&self) -> &[String] {
+        self.warnings.texts()
+    }
+
+    /// Finds the stream of each binding, and checks that the program with this `index` has all that it needs.
+    fn check_bindings(
+        &mut self,
+        program: &str,
+        index: usize,
+        bindings: &mut [Binding<'_>],
+    ) -> Result<(), Error> {
+        let streams = &self.executable.plan().declared.streams;
+        let transfers = &self.executable.0.transfers[index];
         let refuse = |reason| Err(Error::Program { program: program.to_owned(), reason });
-        for position in 0..bindings.len() {
-            let (earlier, [binding, ..]) = bindings.split_at_mut(position) else { break };
+        for &stream in transfers.keys() {
+            self.is_bound[stream] = false;
+        }
+        for binding in bindings {
             binding.stream = self.executable.find_stream(binding.name, binding.direction())?;
             let Some(&steps) = transfers.get(&binding.stream) else {
                 return refuse(format!("does not use the stream {:?}", binding.name));
             };
-            if earlier.iter().any(|other| other.stream == binding.stream) {
+            if self.is_bound[binding.stream] {
                 return refuse(format!("was given the stream {:?} twice", binding.name));
             }
+            self.is_bound[binding.stream] = true;
             self.check(binding, steps)?;
         }
-        let is_given = |stream: usize| {
-            self.held[0].lent[stream].is_some() || bindings.iter().any(|own| own.stream == stream)
-        };
+        let is_given = |stream: usize| self.held[0].lent[stream].is_some() || self.is_bound[stream];
         if let Some(&missing) = transfers
             .keys()
             .find(|&&stream| streams[stream].direction == Direction::Input && !is_given(stream))
         {
             return refuse(format!("needs the input {:?}", streams[missing].name));
         }
-        self.backend.run(index, bindings, &mut self.held, observer)
+        Ok(())
     }
 
     /// Lends the value of an input stream to all later runs. Factors that are made from it keep reading it.
@@ -122,6 +163,7 @@ impl<'h> Engine<'h> {
 
     #[doc(hidden)]
     pub fn lend_bytes(&mut self, name: &str, dtype: DType, bytes: &'h [u8]) -> Result<(), Error> {
+        let _mode = DefaultFloatMode::enter();
         let stream = self.executable.find_stream(name, Direction::Input)?;
         self.check(&Binding { stream, ..Binding::input_bytes(name, dtype, bytes) }, 1)?;
         let values = bytes.chunks(self.executable.plan().declared.streams[stream].bytes()).cycle();
@@ -144,13 +186,7 @@ impl<'h> Engine<'h> {
             let reason = format!("is {}{:?}, not {dtype}{shape:?}", signature.dtype, signature.shape);
             return Err(Error::Binding { name: name.to_owned(), reason });
         }
-        let mut reads = plan
-            .instructions()
-            .flat_map(|own| own.reads.iter().map(|read| (&own.kind, read)))
-            .filter(|(_, read)| read.place == Place::Stream(stream));
-        let suits_solver = reads.all(|(kind, read)| {
-            matches!(kind, Kind::Factor(_) | Kind::Solve(_)) && read.view.shape() == signature.shape
-        });
+        let suits_solver = !self.executable.0.row_major_streams.contains(&stream);
         let order = if shape.contains(&1) { Order::RowMajor } else { matrix.order() };
         for held in &mut self.held {
             held.lent[stream] =
@@ -194,17 +230,11 @@ impl<'h> Engine<'h> {
         Ok(())
     }
 
-    /// Whether it still reads any of `addresses`, as a lent input or as the matrix of some factors.
+    /// Whether some factors still read their matrix at any of `addresses`.
     #[doc(hidden)]
-    pub fn borrows(&self, addresses: std::ops::Range<usize>) -> bool {
-        self.held.iter().any(|held| {
-            let lent = held.lent.iter().filter_map(|own| {
-                if let Some(Lent::Borrowed(bytes, _)) = own { Some(bytes.as_ptr().addr()) } else { None }
-            });
-            let factored =
-                held.factors.iter().flatten().map(|(factors, _)| factors.matrix().values().as_ptr().addr());
-            lent.chain(factored).any(|address| addresses.contains(&address))
-        })
+    pub fn factors_borrow(&self, addresses: std::ops::Range<usize>) -> bool {
+        let mut all = self.held.iter().flat_map(|held| held.factors.iter().flatten());
+        all.any(|(factors, _)| addresses.contains(&factors.matrix().values().as_ptr().addr()))
     }
 
     /// Reads a variable between programs: that of the first replica, or with room for all, that of each.
@@ -214,6 +244,7 @@ impl<'h> Engine<'h> {
 
     #[doc(hidden)]
     pub fn get_bytes(&self, name: &str, dtype: DType, bytes: &mut [u8]) -> Result<(), Error> {
+        let _mode = DefaultFloatMode::enter();
         let (variable, len) = self.variable(name, (dtype, bytes))?;
         for (replica, bytes) in bytes.chunks_mut(len).enumerate() {
             let found = self.backend.variable(replica, variable)?;
@@ -235,6 +266,7 @@ impl<'h> Engine<'h> {
 
     #[doc(hidden)]
     pub fn set_bytes(&mut self, name: &str, dtype: DType, bytes: &[u8]) -> Result<(), Error> {
+        let _mode = DefaultFloatMode::enter();
         if !self.ranks().is_first() {
             return self.backend.set_variable(0, self.executable.find_variable(name)?, &[]);
         }
@@ -245,6 +277,7 @@ impl<'h> Engine<'h> {
     }
 
     /// The first replica's report of the latest factorisation or solve with the factors `name`.
+    /// [`warnings`](Self::warnings) covers the other replicas and the earlier steps.
     pub fn report(&self, name: &str) -> Result<&Report, Error> {
         let factors = &self.held[0].factors[self.executable.find_factors(name)?];
         factors.as_ref().map(|(_, report)| report).ok_or_else(|| Error::NotFactored(name.to_owned()))

@@ -1,9 +1,13 @@
 //! Instructions that are one pass over memory, shared among threads.
 
-use bytemuck::{Pod, cast_slice_mut};
-use halfstep_kernels::pairs::Pairs;
-use halfstep_kernels::{Machine, MatRef, Order, Real, Reduction};
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use bytemuck::{Pod, cast_slice_mut};
+use halfstep_kernels::memory::MemoryError;
+use halfstep_kernels::pairs::Pairs;
+use halfstep_kernels::{Machine, MatRef, Order, Real, Reduction, vector};
+
+use super::formula::Formula;
 use super::memory::Sources;
 use super::product::Scratch;
 use crate::plan::Region;
@@ -12,7 +16,7 @@ use crate::plan::Region;
 const PARALLEL_VALUES: usize = 1 << 15;
 
 /// The threads for `len` results that each read `cost` values, and the size of their shares in whole `unit`s.
-pub(super) fn shares(machine: &Machine, len: usize, cost: usize, unit: usize) -> (usize, usize) {
+fn shares(machine: &Machine, len: usize, cost: usize, unit: usize) -> (usize, usize) {
     let threads = (len * cost / PARALLEL_VALUES).clamp(1, machine.team.size());
     (threads, len.div_ceil(threads).next_multiple_of(if unit == 1 { 16 } else { unit }))
 }
@@ -50,6 +54,20 @@ pub(super) fn copy<T: Pod + Send + Sync>(
     }
 }
 
+/// Sets every value of `out` from the `formula`.
+pub(super) fn map<T: Real>(
+    machine: &Machine,
+    scratch: &mut [Scratch],
+    formula: &Formula<'_, '_>,
+    out: &mut [T],
+) {
+    let (threads, size) = shares(machine, out.len(), 1, 1);
+    let pieces = (0..).step_by(size).zip(out.chunks_mut(size));
+    machine.team.for_each_with(&mut scratch[..threads], pieces, |scratch, (first, piece)| {
+        formula.evaluate(first, piece, scratch.registers());
+    });
+}
+
 pub(super) fn reduce<T: Real>(
     machine: &Machine,
     reduction: Reduction,
@@ -75,13 +93,25 @@ pub(super) fn reduce<T: Real>(
     });
 }
 
+pub(super) fn are_finite<T: Real>(machine: &Machine, values: &[T]) -> bool {
+    let all_finite = AtomicBool::new(true);
+    let (_, size) = shares(machine, values.len(), 1, 1);
+    machine.team.for_each(values.chunks(size), |share| {
+        // `largest` ranks NaN above everything.
+        if !vector::largest(machine.cpu, share).to_f64().is_finite() {
+            all_finite.store(false, Ordering::Relaxed);
+        }
+    });
+    all_finite.into_inner()
+}
+
 pub(super) fn pairs<T: Real>(
     machine: &Machine,
     scratch: &mut [Scratch],
     sources: &Sources<'_, '_>,
     reads: &[Region],
     out: &mut [T],
-) {
+) -> Result<(), MemoryError> {
     let [sets, count, dim] = [0, 1, 2].map(|axis| reads[0].view.axes[axis].0);
     let (pairs, x, gradient) = (
         Pairs { count, dim },
@@ -91,13 +121,13 @@ pub(super) fn pairs<T: Real>(
     let ((threads, size), width) = (shares(machine, sets, count * dim, 1), out.len() / sets);
     let bytes = pairs.scratch() * size_of::<T>();
     for own in &mut scratch[..threads] {
-        own.at_least(bytes);
+        own.reserve(bytes)?;
     }
     machine.team.for_each_with(
         &mut scratch[..threads],
         (0..).step_by(size).zip(out.chunks_mut(size * width)),
         |own, (first, out)| {
-            let (x, own) = (&x[first * count * dim..], cast_slice_mut(own.at_least(bytes)));
+            let (x, own) = (&x[first * count * dim..], cast_slice_mut(own.bytes(bytes)));
             match gradient {
                 Some(gradient) => {
                     pairs.pull_back(machine.cpu, x, &gradient[first * pairs.products()..], out, own)
@@ -106,4 +136,5 @@ pub(super) fn pairs<T: Real>(
             }
         },
     );
+    Ok(())
 }

@@ -1,14 +1,9 @@
 //! Shares a product among threads, in blocks of rows.
 
-use halfstep_kernels::memory::Buffer;
-use halfstep_kernels::{Machine, MatRef, Packing, ProductKernel, Real};
+use halfstep_kernels::memory::{Buffer, MemoryError};
+use halfstep_kernels::{Machine, MatRef, Packing, ProductKernel, ProductSplit, Real};
 
 use super::formula::REGISTER_BYTES;
-
-/// Multiply-adds that pay for a second thread. An entry of A that is only read costs as much as this many.
-const PARALLEL_WORK: (usize, usize) = (1 << 20, 16);
-/// A multiple of every tile's height.
-const TILE_ROWS: usize = 12;
 
 /// What one thread needs for itself.
 #[derive(Default)]
@@ -18,20 +13,22 @@ pub(crate) struct Scratch {
 }
 
 impl Scratch {
-    pub(crate) fn for_team(machine: &Machine) -> Vec<Self> {
-        let mut all: Vec<Self> = (0..machine.team.size()).map(|_| Self::default()).collect();
-        for own in &mut all {
-            own.registers();
-        }
-        all
+    pub(crate) fn for_team(machine: &Machine) -> Result<Vec<Self>, MemoryError> {
+        let new = |_| Ok(Self { packing: Packing::default(), registers: Buffer::zeros(REGISTER_BYTES, 1)? });
+        (0..machine.team.size()).map(new).collect()
     }
 
     pub(super) fn registers(&mut self) -> &mut [u8] {
-        self.at_least(REGISTER_BYTES)
+        self.bytes(REGISTER_BYTES)
     }
 
-    pub(super) fn at_least(&mut self, bytes: usize) -> &mut [u8] {
-        self.registers.at_least(bytes)
+    /// Makes room for [`bytes`](Self::bytes) of this length.
+    pub(super) fn reserve(&mut self, len: usize) -> Result<(), MemoryError> {
+        self.registers.reserve(len)
+    }
+
+    pub(super) fn bytes(&mut self, len: usize) -> &mut [u8] {
+        &mut self.registers[..len]
     }
 }
 
@@ -45,10 +42,9 @@ pub(crate) fn multiply<T: Real>(
     c: &mut [T],
     finish: impl Fn(usize, &mut [T], &mut Scratch) + Sync,
 ) {
-    let work = (a.rows() * a.columns()).saturating_mul(b.columns().max(PARALLEL_WORK.1));
-    let threads = (2 * work.min(usize::MAX / 2) / PARALLEL_WORK.0).clamp(1, scratch.len());
-    let blocks = a.rows().div_ceil(most_rows).next_multiple_of(threads);
-    let rows = a.rows().div_ceil(blocks).next_multiple_of(TILE_ROWS);
+    let split = ProductSplit::new(a, b, scratch.len());
+    let threads = split.threads;
+    let rows = split.lines_in_a_task(a.rows(), most_rows, machine.cpu.tile_rows());
     if let ProductKernel::Tiles { depth } = kernel {
         // For all, so that a thread which first joins in a later run allocates nothing then.
         scratch[..threads]

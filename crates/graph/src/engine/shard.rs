@@ -3,9 +3,12 @@
 //! A replica fetches each row that its batch names once, and works on those as on a small table of its own. It sums
 //! their gradients there too, so a popular row costs one message each way, however often it is used.
 
-use halfstep_comm::{CommError, Group};
+use bytemuck::Pod;
+use halfstep_comm::Group;
 use halfstep_embedding::Integers;
+use halfstep_kernels::memory::{self, MemoryError};
 
+use crate::Error;
 use crate::plan::Variable;
 
 /// One replica's place among all.
@@ -50,25 +53,42 @@ pub(super) struct Wanted<'a> {
 
 impl<'a> Wanted<'a> {
     /// The `indices` have been checked, so they are below 2³².
-    pub(super) fn new(replicas: Group<'a>, indices: Integers<'_>, padding: Option<usize>) -> Self {
-        let (count, mut rows) = (replicas.size(), vec![Vec::new(); replicas.size()]);
-        let mut by_owner = vec![Vec::new(); count];
-        for (position, row) in (0..indices.len()).map(|position| (position, indices.get(position) as usize)) {
-            if Some(row) != padding {
-                by_owner[row % count].push(((row / count) as u64) << 32 | position as u64);
-            }
+    pub(super) fn new(
+        replicas: Group<'a>,
+        indices: Integers<'_>,
+        padding: Option<usize>,
+    ) -> Result<Self, Error> {
+        let count = replicas.size();
+        let positions_and_rows = || {
+            let all = (0..indices.len()).map(|position| (position, indices.get(position) as usize));
+            all.filter(|&(_, row)| Some(row) != padding)
+        };
+        let mut lens = vec![0; count];
+        for (_, row) in positions_and_rows() {
+            lens[row % count] += 1;
         }
-        let (mut places, mut next) = (vec![-1; indices.len()], 0);
-        for (mut uses, rows) in by_owner.into_iter().zip(&mut rows) {
+        // A use has its row's number at the owner in the high half, and its position in the batch in the low half.
+        let mut by_owner = lens.into_iter().map(with_capacity).collect::<Result<Vec<Vec<u64>>, _>>()?;
+        for (position, row) in positions_and_rows() {
+            by_owner[row % count].push(((row / count) as u64) << 32 | position as u64);
+        }
+
+        let mut places = with_capacity(indices.len())?;
+        places.resize(indices.len(), -1);
+        let mut rows = Vec::new();
+        let mut next = 0;
+        for mut uses in by_owner {
             uses.sort_unstable();
+            let mut of_owner = with_capacity(uses.len())?;
             for uses in uses.chunk_by(|a, b| a >> 32 == b >> 32) {
-                rows.push((uses[0] >> 32) as i64);
+                of_owner.push((uses[0] >> 32) as i64);
                 uses.iter().for_each(|&own| places[own as u32 as usize] = next);
                 next += 1;
             }
+            rows.push(of_owner);
         }
         places.iter_mut().filter(|place| **place < 0).for_each(|place| *place = next);
-        Self { replicas, rows, places }
+        Ok(Self { replicas, rows, places })
     }
 
     /// The rows of the small table before its padding.
@@ -77,19 +97,11 @@ impl<'a> Wanted<'a> {
     }
 
     /// Fills the `small` table, and serves the other replicas from this one's `shard`.
-    pub(super) fn fetch(
-        &self,
-        shard: &[u8],
-        row_bytes: usize,
-        mut small: &mut [u8],
-    ) -> Result<(), CommError> {
-        let serve = |rows: &Vec<i64>| {
-            rows.iter()
-                .map(|&row| &shard[row as usize * row_bytes..][..row_bytes])
-                .collect::<Vec<_>>()
-                .concat()
-        };
-        let served = self.replicas.all_to_all(self.rows.clone())?.iter().map(serve).collect();
+    pub(super) fn fetch(&self, shard: &[u8], row_bytes: usize, mut small: &mut [u8]) -> Result<(), Error> {
+        let asked = self.rows.iter().map(|rows| joined([&rows[..]])).collect::<Result<_, _>>()?;
+        let serve =
+            |rows: &Vec<i64>| joined(rows.iter().map(|&row| &shard[row as usize * row_bytes..][..row_bytes]));
+        let served = self.replicas.all_to_all(asked)?.iter().map(serve).collect::<Result<_, _>>()?;
         for part in self.replicas.all_to_all(served)? {
             small.split_off_mut(..part.len()).expect("the rows that were asked for").copy_from_slice(&part);
         }
@@ -97,9 +109,25 @@ impl<'a> Wanted<'a> {
     }
 
     /// Sends the small table's `gradient` to the owners. Returns the rows and gradients that came here, by replica.
-    pub(super) fn deliver(self, mut gradient: &[f32], dim: usize) -> Result<(Vec<i64>, Vec<f32>), CommError> {
-        let part = |rows: &Vec<i64>| gradient.split_off(..rows.len() * dim).expect("a row for each").to_vec();
-        let gradients = self.replicas.all_to_all(self.rows.iter().map(part).collect())?;
-        Ok((self.replicas.all_to_all(self.rows)?.concat(), gradients.concat()))
+    pub(super) fn deliver(self, mut gradient: &[f32], dim: usize) -> Result<(Vec<i64>, Vec<f32>), Error> {
+        let part =
+            |rows: &Vec<i64>| joined([gradient.split_off(..rows.len() * dim).expect("a row for each")]);
+        let gradients = self.replicas.all_to_all(self.rows.iter().map(part).collect::<Result<_, _>>()?)?;
+        let rows = self.replicas.all_to_all(self.rows)?;
+        Ok((joined(rows.iter().map(Vec::as_slice))?, joined(gradients.iter().map(Vec::as_slice))?))
     }
+}
+
+/// An empty vector with room for `len` values. Unlike `Vec::with_capacity`, it fails without ending the process.
+fn with_capacity<T: Pod>(len: usize) -> Result<Vec<T>, MemoryError> {
+    let mut values = memory::zeros(len, 1)?;
+    values.clear();
+    Ok(values)
+}
+
+/// A copy of `parts`, one after another.
+fn joined<'a, T: Pod>(parts: impl IntoIterator<Item = &'a [T]> + Clone) -> Result<Vec<T>, MemoryError> {
+    let mut values = with_capacity(parts.clone().into_iter().map(<[T]>::len).sum())?;
+    parts.into_iter().for_each(|part| values.extend_from_slice(part));
+    Ok(values)
 }

@@ -2,13 +2,14 @@
 
 use bytemuck::cast_slice;
 use halfstep_comm::Grid;
-use halfstep_dense::hpl::Benchmark;
-use halfstep_dense::layout::part_on;
+use halfstep_dense::matrix::part_on;
 use halfstep_dense::{Factorization, Report, Solution, Solver};
+use halfstep_hpl::Benchmark;
 use halfstep_kernels::{Matrix, Order};
 
 use super::memory::Sources;
-use super::replica::Run;
+use super::run::Run;
+use super::warnings::Warnings;
 use crate::plan::{FactorSlot, Region};
 use crate::{DType, Error};
 
@@ -17,11 +18,14 @@ pub(super) struct Solving<'a, 'h> {
     pub(super) sources: &'a Sources<'a, 'h>,
     pub(super) slot: usize,
     pub(super) factors: &'a mut Option<(Factorization<'h>, Report)>,
+    pub(super) warnings: &'a mut Warnings,
 }
 
 impl<'a, 'h> Solving<'a, 'h> {
     pub(super) fn factor(mut self, a: &Region) -> Result<(), Error> {
-        self.factor_and_solve(a, &Matrix::without_columns(self.slot().n)).map(drop)
+        let solution = self.factor_and_solve(a, &Matrix::without_columns(self.slot().n))?;
+        self.warnings.add(&solution.report.warnings);
+        Ok(())
     }
 
     /// With `a`, factors that first. `x` is row-major.
@@ -51,6 +55,7 @@ impl<'a, 'h> Solving<'a, 'h> {
                 .inspect(|solution| report.clone_from(&solution.report))?,
             (Some(a), _) => self.factor_and_solve(a, &b)?,
         };
+        self.warnings.add(&solution.report.warnings);
         if let Some(x) = x {
             solution.x.copy_by_rows(self.run.machine.cpu, x);
         }
@@ -101,7 +106,10 @@ fn matrix<'v>(region: &Region, rows: usize, values: &'v [f64], order: Order) -> 
 /// A replica outside the benchmark's grid gets zeros.
 pub(super) fn benchmark(run: &Run<'_>, benchmark: &Benchmark, out: &mut [f64]) -> Result<(), Error> {
     match benchmark.run(run.communicator, run.machine, run.observer)? {
-        Some((x, outcome)) => out.copy_from_slice(&[&x, cast_slice::<_, f64>(&[outcome])].concat()),
+        Some((x, outcome)) => {
+            out[..x.len()].copy_from_slice(&x);
+            out[x.len()..].copy_from_slice(cast_slice(&[outcome]));
+        }
         None => out.fill(0.0),
     }
     Ok(())

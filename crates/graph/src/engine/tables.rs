@@ -8,9 +8,9 @@ use halfstep_kernels::memory::Buffer;
 use halfstep_kernels::{Machine, MatRef, Order};
 
 use super::memory::{Sources, values_mut};
-use super::replica::Run;
+use super::run::Run;
 use super::shard::Wanted;
-use crate::plan::{Bagging, Instruction, Region};
+use crate::plan::{Bagging, FusedOptimizer, Instruction, Region};
 use crate::{DType, Error};
 
 /// Scratch that all such instructions of a replica share.
@@ -99,22 +99,37 @@ impl Tables {
         )
     }
 
+    /// Fails if [`descend`](Self::descend) would refuse its operands, and changes nothing.
+    pub(super) fn check_descent(
+        &mut self,
+        machine: &Machine,
+        (bagging, settings): (Bagging, FusedOptimizer),
+        sources: &Sources<'_, '_>,
+        Instruction { reads, writes, .. }: &Instruction,
+    ) -> Result<(), Error> {
+        settings.with_lr(sources.values(&reads[reads.len() - 2])[0]).check()?;
+        let uses = Uses::new(bagging, sources, reads, &writes[0]);
+        let batch = uses.checked(machine, &mut self.batches)?;
+        let gradient = MatRef::new(sources.values(&reads[0]), batch.bags(), uses.table.dim, Order::RowMajor);
+        Ok(batch.check_gradient(machine, gradient)?)
+    }
+
     pub(super) fn descend(
         &mut self,
         run: &Run<'_>,
-        (bagging, settings): (Bagging, Optimizer),
+        (bagging, settings): (Bagging, FusedOptimizer),
         sources: &Sources<'_, '_>,
         Instruction { reads, writes, .. }: &Instruction,
         [table, states @ ..]: &mut [&mut [u8]; 3],
     ) -> Result<(), Error> {
         let (lr, steps) = (&reads[reads.len() - 2], &reads[reads.len() - 1]);
-        let step = (settings.lr(sources.values::<f32>(lr)[0]), sources.values::<f64>(steps)[0] as u64);
+        let step = (settings.with_lr(sources.values::<f32>(lr)[0]), sources.values::<f64>(steps)[0] as u64);
         let (uses, gradient) = (Uses::new(bagging, sources, reads, &writes[0]), sources.values(&reads[0]));
         let wanted = self.wanted(run, uses, &writes[0])?;
         let mut states = states.iter_mut().zip(&writes[1..]).map(|(place, region)| {
             if wanted.is_some() { cast_slice_mut(place) } else { values_mut(place, region) }
         });
-        let states = [settings.rule().has_row_state(), settings.rule().has_value_state()]
+        let states = [settings.rule.has_row_state(), settings.rule.has_value_state()]
             .map(|is_kept| is_kept.then(|| states.next()).flatten().unwrap_or_default());
         let Some(wanted) = wanted else {
             return self.update(run.machine, uses, gradient, step, values_mut(table, &writes[0]), states);
@@ -144,7 +159,7 @@ impl Tables {
             return Ok(None);
         }
         uses.checked(run.machine, &mut self.batches)?;
-        Ok(Some(Wanted::new(Group::of(run.communicator), uses.indices, uses.table.padding)))
+        Ok(Some(Wanted::new(Group::of(run.communicator), uses.indices, uses.table.padding)?))
     }
 
     fn pool(
@@ -189,7 +204,7 @@ impl Tables {
     ) -> Result<(), Error> {
         let (batch, TableSpec { dim, format, .. }) = (uses.checked(machine, &mut self.batches)?, uses.table);
         // For a batch without any padding, so that no later one needs more.
-        self.workspace.reserve(machine.team.size(), uses.indices.len(), batch.bags(), dim)?;
+        self.workspace.reserve(machine.team.size(), &uses.table, uses.indices.len(), batch.bags())?;
         let gradient = MatRef::new(gradient, batch.bags(), dim, Order::RowMajor);
         let rows = RowsMut::new(table, format, dim).map_err(halfstep_embedding::Error::from)?;
         let tables = &mut [Trainable { rows, row_state, value_state }];

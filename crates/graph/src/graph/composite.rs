@@ -1,9 +1,9 @@
 //! Reductions and losses, which are made of primitive operations.
 
-use halfstep_kernels::Reduction;
+use halfstep_kernels::{Reduction, memory};
 
-use super::{Graph, Tensor};
-use crate::Error;
+use super::{Graph, Init, Tensor};
+use crate::{DType, Error};
 
 /// Reductions remove one axis, or with `None` all of them. Losses are means over all their cases.
 impl Graph {
@@ -60,12 +60,18 @@ impl Graph {
     /// The cross-entropy of the softmax of `logits`. `targets` has their shape and holds probabilities, or lacks the
     /// last axis and holds the numbers of classes. A number that is no class gives NaN.
     pub fn cross_entropy(&mut self, logits: Tensor, targets: Tensor) -> Result<Tensor, Error> {
-        let targets =
-            if self.dtype(targets)?.is_integer() { self.one_hot(logits, targets)? } else { targets };
+        let has_classes = self.dtype(targets)?.is_integer();
+        let targets = if has_classes { self.one_hot(logits, targets)? } else { targets };
         self.check_targets("cross_entropy", logits, targets)?;
         let logarithms = self.log_softmax(logits)?;
         // A class that is masked with −∞ adds nothing unless it is a target.
-        let logarithms = self.gate(logarithms, targets)?;
+        let mut counted = targets;
+        if !has_classes {
+            // The gradient by a probability of zero is its logarithm, so only the masked classes may be left out.
+            let is_unmasked = self.greater(logarithms, f64::NEG_INFINITY)?;
+            counted = self.maximum(targets, is_unmasked)?;
+        }
+        let logarithms = self.gate(logarithms, counted)?;
         let terms = self.multiply(logarithms, targets)?;
         let cases = self.sum(terms, self.shape(terms)?.len() - 1)?;
         let mean = self.mean(cases, None)?;
@@ -84,8 +90,9 @@ impl Graph {
             "classes have the shape of the logits without the last axis",
         )?;
         let axis = shape.len() - 1;
-        let numbers = super::Init::values(&(0..shape[axis] as i32).collect::<Vec<_>>());
-        let numbers = self.constant(crate::DType::I32, &shape[axis..], numbers)?;
+        let mut numbers = memory::zeros::<i32>(shape[axis], 1)?;
+        numbers.iter_mut().zip(0..).for_each(|(place, number)| *place = number);
+        let numbers = self.constant(DType::I32, &shape[axis..], Init::values(&numbers))?;
         let classes = self.reshape(classes, &[&shape[..axis], &[1]].concat())?;
         let (classes, numbers) = (self.cast(classes, dtype)?, self.cast(numbers, dtype)?);
         let matches = self.equal(classes, numbers)?;

@@ -1,65 +1,129 @@
 //! Reverse-mode differentiation. Gradients are ordinary tensors of the same graph.
 
+use std::collections::{BTreeSet, HashMap, HashSet};
+
 use halfstep_kernels::Reduction;
 use halfstep_kernels::elementwise::{Binary, Unary};
 
 use super::{Graph, Node, Op, Pooling, Tensor};
 use crate::{DType, Error};
 
+/// A tensor by which a loss is differentiated, as views of another.
+struct Target {
+    base: Tensor,
+    /// From the tensor back to the base.
+    views: Vec<Node>,
+}
+
 impl Graph {
     /// The gradient of `loss`, which has one value, by each of `tensors`. That of a 16-bit tensor is `f32`.
+    ///
+    /// A slice, reshape or permutation that the loss does not use itself gets its part of the gradient by the tensor
+    /// that it shows. There is no gradient through [`solve`](Self::solve), by B or by the factored matrix: to ask for
+    /// one is an error.
     pub fn gradients(&mut self, loss: Tensor, tensors: &[Tensor]) -> Result<Vec<Tensor>, Error> {
         self.arithmetic("gradients", &[loss])?;
         self.require(self.node(loss)?.len() == 1, "gradients", &[loss], "a loss has one value")?;
-        let mut is_needed = vec![false; self.nodes.len()];
         for &tensor in tensors {
             self.require(!self.dtype(tensor)?.is_integer(), "gradients", &[tensor], "integers have none")?;
-            is_needed[tensor.index] = true;
         }
-        for (index, node) in self.nodes.iter().enumerate() {
-            let passes = !node.dtype.is_integer()
-                && !matches!(node.op, Op::StopGradient | Op::Binary(Binary::Greater | Binary::Equal));
-            is_needed[index] |= passes && node.inputs.iter().any(|&input| is_needed[input]);
-        }
+        let used = self.used_by(loss);
+        let targets: Vec<_> = tensors.iter().map(|&tensor| self.target_of(tensor, &used)).collect();
+        let bases = targets.iter().map(|target| target.base.index).collect();
+        self.admit_gradients(loss, &bases)?;
+        let totals = self.propagate(loss, &used, bases)?;
 
-        let mut totals = vec![None; self.nodes.len()];
-        totals[loss.index] = Some(self.gradient_filled(loss, 1.0)?);
-        for index in (0..=loss.index).rev() {
-            let (Some(gradient), node) = (totals[index], self.nodes[index].clone()) else { continue };
-            for (position, &input) in node.inputs.iter().enumerate().filter(|&(_, &input)| is_needed[input]) {
-                let Some(part) = self.pull_back(&node, self.tensor(index), position, gradient)? else {
-                    continue;
-                };
-                totals[input] = Some(totals[input].map_or(Ok(part), |total| self.accumulate(total, part))?);
+        let mut gradients = Vec::new();
+        for Target { base, views } in targets {
+            let mut gradient = match totals.get(&base.index) {
+                Some(&total) => total,
+                None => self.gradient_filled(base, 0.0)?,
+            };
+            for view in views.into_iter().rev() {
+                gradient = self.push(view.op, &[gradient], self.dtype(gradient)?, view.shape)?;
             }
+            gradients.push(gradient);
         }
-        tensors
-            .iter()
-            .map(|&tensor| totals[tensor.index].map_or_else(|| self.gradient_filled(tensor, 0.0), Ok))
-            .collect()
+        Ok(gradients)
     }
 
-    /// The part of `g`, the gradient by the node's result `y`, that goes to one of its inputs.
+    /// The nodes from which `loss` is computed. Working on these alone keeps the cost free of the graph's size.
+    fn used_by(&self, loss: Tensor) -> BTreeSet<usize> {
+        let mut used = BTreeSet::new();
+        let mut pending = vec![loss.index];
+        while let Some(index) = pending.pop() {
+            if used.insert(index) {
+                pending.extend(&self.nodes[index].inputs);
+            }
+        }
+        used
+    }
+
+    /// Each `w[0]` in a user's code is a new node, so the one that is asked for need not be the one that was `used`.
+    fn target_of(&self, tensor: Tensor, used: &BTreeSet<usize>) -> Target {
+        let mut target = Target { base: tensor, views: Vec::new() };
+        while !used.contains(&target.base.index) {
+            let node = &self.nodes[target.base.index];
+            if !matches!(node.op, Op::Slice(..) | Op::Reshape | Op::Permute(_)) {
+                break;
+            }
+            target.base = self.tensor(node.inputs[0]);
+            target.views.push(node.clone());
+        }
+        target
+    }
+
+    /// The gradient by each node that lies between `loss` and one of `targets`.
+    fn propagate(
+        &mut self,
+        loss: Tensor,
+        used: &BTreeSet<usize>,
+        targets: HashSet<usize>,
+    ) -> Result<HashMap<usize, Tensor>, Error> {
+        let mut needed = targets;
+        for &index in used {
+            if self.nodes[index].differentiable_inputs().any(|(_, input)| needed.contains(&input)) {
+                needed.insert(index);
+            }
+        }
+        let mut totals = HashMap::from([(loss.index, self.gradient_filled(loss, 1.0)?)]);
+        for &index in used.iter().rev() {
+            let Some(&gradient) = totals.get(&index) else { continue };
+            let node = self.nodes[index].clone();
+            let inputs: Vec<_> = node.inputs.iter().map(|&input| self.tensor(input)).collect();
+            for (position, input) in node.differentiable_inputs().filter(|(_, input)| needed.contains(input))
+            {
+                let part = self.pull_back(&node, &inputs, position, self.tensor(index), gradient)?;
+                let total = match totals.get(&input) {
+                    Some(&earlier) => self.accumulate(earlier, part)?,
+                    None => part,
+                };
+                totals.insert(input, total);
+            }
+        }
+        Ok(totals)
+    }
+
+    /// The part of `g`, the gradient by the node's result `y`, that goes to its input at `position`.
     fn pull_back(
         &mut self,
         node: &Node,
-        y: Tensor,
+        inputs: &[Tensor],
         position: usize,
+        y: Tensor,
         g: Tensor,
-    ) -> Result<Option<Tensor>, Error> {
-        let inputs: Vec<_> = node.inputs.iter().map(|&input| self.tensor(input)).collect();
-        let (x, shape) = (inputs[position], self.shape(inputs[position])?.to_vec());
-        let part = match node.op {
+    ) -> Result<Tensor, Error> {
+        let x = inputs[position];
+        let shape = self.shape(x)?.to_vec();
+        Ok(match node.op {
             Op::Variable(_)
             | Op::Input(_)
             | Op::Fill(_)
             | Op::Replicas
             | Op::Benchmark(_)
             | Op::StopGradient => {
-                return Ok(None);
+                unreachable!("{} has no differentiable input", node.op.name())
             }
-            Op::Binary(Binary::Greater | Binary::Equal) => return Ok(None),
-            Op::Binary(Binary::Gate) | Op::Scatter(..) if position > 0 => return Ok(None),
             Op::Unary(function) => self.through_unary(function, x, y, g)?,
             Op::Binary(function) => {
                 self.through_binary(function, position == 0, x, inputs[1 - position], y, g)?
@@ -80,10 +144,8 @@ impl Graph {
                     [before, Some(Ok(g)), after].into_iter().flatten().collect::<Result<Vec<_>, _>>()?;
                 self.concatenate(&parts, axis)?
             }
-            Op::Concatenate(axis) => {
-                let start: usize =
-                    node.inputs[..position].iter().map(|&input| self.nodes[input].shape[axis]).sum();
-                self.slice(g, axis, start..start + shape[axis])?
+            Op::Concatenate { axis, ref starts } => {
+                self.slice(g, axis, starts[position]..starts[position] + shape[axis])?
             }
             Op::Reduce(Reduction::Sum, _) => self.broadcast(g, &shape)?,
             Op::Reduce(Reduction::Max, axis) => {
@@ -108,12 +170,10 @@ impl Graph {
             Op::AllReduce => self.all_reduce(g)?,
             Op::Pairs if inputs.len() == 1 => self.push(Op::Pairs, &[x, g], node.dtype, shape)?,
             Op::Solve(_) | Op::Scatter(..) | Op::Pairs => {
-                return self
-                    .require(false, node.op.name(), &inputs, "it has no gradient here; use stop_gradient")
-                    .map(|()| None);
+                let reason = "it has no gradient here; use stop_gradient";
+                return Err(self.refusal(node.op.name(), inputs, reason));
             }
-        };
-        Ok(Some(part))
+        })
     }
 
     /// In terms of the result `y` where possible, so that `x` need not be stored.

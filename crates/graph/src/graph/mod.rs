@@ -2,60 +2,45 @@
 
 mod composite;
 mod gradients;
+mod init;
 mod node;
 mod ops;
 mod optimizer;
 mod program;
+mod rule;
+mod solves;
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use halfstep_dense::Solver;
+use halfstep_kernels::DefaultFloatMode;
 
+pub use self::init::Init;
 pub(crate) use self::node::{Node, Op};
 pub use self::node::{Operand, Pooling, Tensor};
-pub use self::optimizer::{Optimizer, Rule};
+pub use self::optimizer::Optimizer;
 pub(crate) use self::program::{Effect, Structure};
 pub use self::program::{Program, Step};
-use crate::error::find;
-use crate::plan::{Declarations, Direction, FactorSlot, Signature, Start, Variable};
+pub use self::rule::Rule;
+use crate::plan::{Declarations, Direction, FactorSlot, Names, Signature, Stored, Variable};
 use crate::view::{MOST_AXES, checked_len};
-use crate::{DType, Element, Error};
-
-/// The values that a variable has when its executable is attached.
-#[derive(Clone, Debug)]
-pub struct Init(Start, Option<(DType, Vec<u8>)>);
-
-impl Init {
-    /// Zeros.
-    pub const ZEROS: Self = Self(Start::Fill(0.0), None);
-
-    /// One value everywhere.
-    pub fn fill(value: f64) -> Self {
-        Self(Start::Fill(value), None)
-    }
-
-    /// Random values between −`bound` and `bound`, the same on every machine and replica.
-    pub fn uniform(bound: f64, seed: u64) -> Self {
-        Self(Start::Uniform { bound, seed }, None)
-    }
-
-    /// These values in row-major order, which the executable then holds.
-    pub fn values<T: Element>(values: &[T]) -> Self {
-        Self::bytes(T::DTYPE, bytemuck::cast_slice(values))
-    }
-
-    #[doc(hidden)]
-    pub fn bytes(dtype: DType, bytes: &[u8]) -> Self {
-        Self(Start::Stored, Some((dtype, bytes.to_vec())))
-    }
-}
+use crate::{DType, Error};
 
 /// The factors of a square matrix, which last between programs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Factors {
     graph: u32,
     index: usize,
+}
+
+/// What has been declared about one set of factors, for the checks in [`solves`].
+#[derive(Debug, Default)]
+struct FactorUses {
+    /// The nodes that some step factors.
+    matrices: Vec<usize>,
+    /// The nodes by which a loss that depends on these factors has been differentiated.
+    differentiated: HashSet<usize>,
 }
 
 /// Far above what people build, and about as many as the file of an executable can hold.
@@ -70,15 +55,25 @@ pub struct Graph {
     pub(crate) nodes: Vec<Node>,
     pub(crate) declared: Declarations,
     /// The values of the variables that start from stored ones.
-    pub(crate) stored: BTreeMap<usize, Vec<u8>>,
+    pub(crate) stored: Stored,
     pub(crate) programs: Vec<(String, Structure)>,
+    names: Names,
+    /// For each set of factors.
+    factor_uses: Vec<FactorUses>,
 }
 
 impl Default for Graph {
     fn default() -> Self {
         static GRAPHS: AtomicU32 = AtomicU32::new(0);
-        let (nodes, declared, stored, programs) = Default::default();
-        Self { id: GRAPHS.fetch_add(1, Ordering::Relaxed), nodes, declared, stored, programs }
+        Self {
+            id: GRAPHS.fetch_add(1, Ordering::Relaxed),
+            nodes: Vec::new(),
+            declared: Declarations::default(),
+            stored: Stored::new(),
+            programs: Vec::new(),
+            names: Names::new(),
+            factor_uses: Vec::new(),
+        }
     }
 }
 
@@ -96,12 +91,14 @@ impl Graph {
         shape: &[usize],
         init: Init,
     ) -> Result<Tensor, Error> {
-        refuse_duplicate("variable", name, self.declared.variable_names())?;
+        let _mode = DefaultFloatMode::enter();
+        self.names.variables.check_free(name)?;
         self.declare(Some(name), dtype, shape, init)
     }
 
     /// A tensor that never changes.
     pub fn constant(&mut self, dtype: DType, shape: &[usize], init: Init) -> Result<Tensor, Error> {
+        let _mode = DefaultFloatMode::enter();
         self.declare(None, dtype, shape, init)
     }
 
@@ -110,32 +107,29 @@ impl Graph {
         name: Option<&str>,
         dtype: DType,
         shape: &[usize],
-        Init(start, values): Init,
+        init: Init,
     ) -> Result<Tensor, Error> {
-        let (operation, index) =
-            (if name.is_some() { "variable" } else { "constant" }, self.declared.variables.len());
+        let operation = if name.is_some() { "variable" } else { "constant" };
         let len = check_shape(operation, dtype, shape)?;
-        let refuse =
-            |reason| Err(Error::Operation { operation, operands: vec![(dtype, shape.into())], reason });
-        match values {
-            Some((given, bytes)) if given != dtype || bytes.len() != len * dtype.bytes() => {
-                return refuse(format!(
-                    "it cannot start from {} values of {given}",
-                    bytes.len() / given.bytes()
-                ));
-            }
-            Some((_, bytes)) => drop(self.stored.insert(index, bytes)),
-            None if !start.is_finite() => return refuse("its first values must be finite".to_owned()),
-            None => {}
+        if let Err(reason) = init.check(dtype, len) {
+            return Err(Error::Operation { operation, operands: vec![(dtype, shape.into())], reason });
+        }
+        let index = self.declared.variables.len();
+        let tensor = self.push(Op::Variable(index), &[], dtype, shape.into())?;
+        if let Some((_, Ok(bytes))) = init.values {
+            self.stored.insert(index, bytes);
+        }
+        if let Some(name) = name {
+            self.names.variables.insert(name, index);
         }
         self.declared.variables.push(Variable {
             name: name.map(str::to_owned),
             dtype,
             shape: shape.into(),
-            start,
+            start: init.start,
             is_sharded: false,
         });
-        self.push(Op::Variable(index), &[], dtype, shape.into())
+        Ok(tensor)
     }
 
     /// A tensor whose values come from the host through the stream `name`. They are read where they lie.
@@ -152,7 +146,11 @@ impl Graph {
         dtype: DType,
         shape: &[usize],
     ) -> Result<usize, Error> {
-        refuse_duplicate("stream", name, self.declared.stream_names(direction))?;
+        if self.names.streams(direction).get(name).is_some() {
+            return Err(Error::Duplicate { what: "stream", name: name.to_owned() });
+        }
+        let index = self.declared.streams.len();
+        self.names.streams_mut(direction).insert(name, index);
         self.declared.streams.push(Signature {
             name: name.to_owned(),
             direction,
@@ -160,15 +158,21 @@ impl Graph {
             shape: shape.into(),
             per_replica: false,
         });
-        Ok(self.declared.streams.len() - 1)
+        Ok(index)
     }
 
     /// Gives the streams called `name` a value for each replica. Otherwise all replicas get the same input, and
     /// an output is that of the first.
     pub fn per_replica(&mut self, name: &str) -> Result<(), Error> {
-        let streams = &mut self.declared.streams;
-        find("stream", name, streams.iter().map(|stream| Some(&*stream.name)))?;
-        streams.iter_mut().for_each(|stream| stream.per_replica |= stream.name == name);
+        let found =
+            [Direction::Input, Direction::Output].map(|direction| self.names.streams(direction).get(name));
+        if found == [None, None] {
+            let known = self.declared.streams.iter().map(|stream| stream.name.clone()).collect();
+            return Err(Error::Unknown { what: "stream", name: name.to_owned(), known });
+        }
+        for stream in found.into_iter().flatten() {
+            self.declared.streams[stream].per_replica = true;
+        }
         Ok(())
     }
 
@@ -184,11 +188,14 @@ impl Graph {
     /// A place for the factors of a matrix of order `n`. `solver` gives the options, and the device the threads and
     /// the instruction set.
     pub fn factors(&mut self, name: &str, n: usize, solver: &Solver) -> Result<Factors, Error> {
-        refuse_duplicate("set of factors", name, self.declared.factor_names())?;
+        self.names.factors.check_free(name)?;
         check_shape("factors", DType::F64, &[n, n])?;
         solver.settings().check()?;
+        let index = self.declared.factors.len();
+        self.names.factors.insert(name, index);
         self.declared.factors.push(FactorSlot { name: name.to_owned(), n, settings: solver.settings() });
-        Ok(Factors { graph: self.id, index: self.declared.factors.len() - 1 })
+        self.factor_uses.push(FactorUses::default());
+        Ok(Factors { graph: self.id, index })
     }
 
     /// Keeps a text in the executable, for an application to [read](crate::Executable::note) after loading it.
@@ -238,16 +245,16 @@ impl Graph {
         operands: &[Tensor],
         reason: impl std::fmt::Display,
     ) -> Result<(), Error> {
-        if holds {
-            return Ok(());
-        }
-        let operands =
+        if holds { Ok(()) } else { Err(self.refusal(operation, operands, reason)) }
+    }
+
+    fn refusal(&self, operation: &'static str, operands: &[Tensor], reason: impl std::fmt::Display) -> Error {
+        let described =
             operands.iter().map(|&tensor| self.node(tensor).map(|node| (node.dtype, node.shape.clone())));
-        Err(Error::Operation {
-            operation,
-            operands: operands.collect::<Result<_, _>>()?,
-            reason: reason.to_string(),
-        })
+        match described.collect() {
+            Ok(operands) => Error::Operation { operation, operands, reason: reason.to_string() },
+            Err(foreign) => foreign,
+        }
     }
 }
 
@@ -257,16 +264,4 @@ fn check_shape(operation: &'static str, dtype: DType, shape: &[usize]) -> Result
         operands: vec![(dtype, shape.into())],
         reason: format!("a tensor has up to {MOST_AXES} axes, and from 1 to 2^48 values"),
     })
-}
-
-fn refuse_duplicate<'a>(
-    what: &'static str,
-    name: &str,
-    mut names: impl Iterator<Item = Option<&'a str>>,
-) -> Result<(), Error> {
-    if names.any(|known| known == Some(name)) {
-        Err(Error::Duplicate { what, name: name.to_owned() })
-    } else {
-        Ok(())
-    }
 }

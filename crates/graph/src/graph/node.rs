@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use halfstep_dense::hpl::Benchmark;
+use halfstep_hpl::Benchmark;
 use halfstep_kernels::Reduction;
 use halfstep_kernels::elementwise::{Binary, Unary};
 use serde::{Deserialize, Serialize};
@@ -64,7 +64,11 @@ pub(crate) enum Op {
     /// The axis of the input that each axis of the result is.
     Permute(Vec<usize>),
     Slice(usize, Range<usize>),
-    Concatenate(usize),
+    /// With the place along the axis at which each input starts.
+    Concatenate {
+        axis: usize,
+        starts: Vec<usize>,
+    },
     /// The axis stays, with length one.
     Reduce(Reduction, usize),
     Product,
@@ -95,7 +99,7 @@ impl Op {
             Self::Broadcast => "broadcast",
             Self::Permute(_) => "permute",
             Self::Slice(..) => "slice",
-            Self::Concatenate(_) => "concatenate",
+            Self::Concatenate { .. } => "concatenate",
             Self::Reduce(Reduction::Sum, _) => "sum",
             Self::Reduce(Reduction::Max, _) => "max",
             Self::Product => "matmul",
@@ -122,6 +126,18 @@ impl Node {
     /// The number of the variable or constant that it is.
     pub(crate) fn variable(&self) -> Option<usize> {
         if let Op::Variable(index) = self.op { Some(index) } else { None }
+    }
+
+    /// The positions and the numbers of the inputs to which its gradient flows. In the others it is constant, apart
+    /// from jumps.
+    pub(super) fn differentiable_inputs(&self) -> impl Iterator<Item = (usize, usize)> {
+        let count = match self.op {
+            _ if self.dtype.is_integer() => 0,
+            Op::StopGradient | Op::Binary(Binary::Greater | Binary::Equal) => 0,
+            Op::Binary(Binary::Gate) => 1,
+            _ => self.inputs.len(),
+        };
+        self.inputs[..count].iter().copied().enumerate()
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use halfstep_dense::hpl::{Benchmark, Outcome};
 use halfstep_embedding::TableSpec;
+use halfstep_hpl::{Benchmark, Outcome};
 use halfstep_kernels::Reduction;
 use halfstep_kernels::elementwise::{Binary, Unary};
 
@@ -101,6 +101,21 @@ impl Graph {
                 *len = own.max(*len);
             }
         }
+        // Comparing with the infinity that such a number becomes still gives the right answer, but computing does not.
+        let computes = matches!(function, Binary::Add | Binary::Subtract | Binary::Multiply | Binary::Divide);
+        for operand in [x, y] {
+            if let Operand::Number(number) = operand
+                && computes
+                && number.is_finite()
+                && !dtype.holds(number)
+            {
+                return Err(self.refusal(
+                    function.name(),
+                    &tensors,
+                    format_args!("{number:?} does not fit {dtype}"),
+                ));
+            }
+        }
         let [x, y] = [x, y].map(|operand| match operand {
             Operand::Tensor(tensor) => self.broadcast(tensor, &shape),
             Operand::Number(number) => self.push(Op::Fill(number), &[], dtype, shape.clone()),
@@ -174,8 +189,10 @@ impl Graph {
     /// Joins tensors that differ only along `axis`.
     pub fn concatenate(&mut self, parts: &[Tensor], axis: usize) -> Result<Tensor, Error> {
         self.require(!parts.is_empty(), "concatenate", parts, "it needs a tensor")?;
-        let (dtype, mut shape, mut total) =
-            (self.dtype(parts[0])?, self.shape_with_axis("concatenate", parts[0], axis)?, 0usize);
+        let dtype = self.dtype(parts[0])?;
+        let mut shape = self.shape_with_axis("concatenate", parts[0], axis)?;
+        let mut starts = Vec::new();
+        let mut total = 0usize;
         for &part in parts {
             let own = self.node(part)?;
             shape[axis] = own.shape.get(axis).copied().unwrap_or(0);
@@ -185,10 +202,11 @@ impl Graph {
                 parts,
                 format_args!("they may differ only along axis {axis}"),
             )?;
+            starts.push(total);
             total = total.saturating_add(shape[axis]);
         }
         shape[axis] = total;
-        self.push(Op::Concatenate(axis), parts, dtype, shape)
+        self.push(Op::Concatenate { axis, starts }, parts, dtype, shape)
     }
 
     /// `x`, with no gradient flowing back through it.

@@ -1,26 +1,14 @@
 //! Optimizer steps. A table that is only looked up gets the fused kernel, and any other variable a few formulas.
 
-use halfstep_embedding::Optimizer as RowOptimizer;
+use halfstep_embedding::Duplicates;
 use halfstep_kernels::Reduction;
 use halfstep_kernels::embedding::{Decay, Rounding, Rule as RowRule};
-use serde::Deserialize;
 
 use super::gradients::gradient_type;
+use super::rule::{Formula, Rule, Squares};
 use super::{Effect, Graph, Init, Op, Operand, Step, Tensor};
+use crate::plan::FusedOptimizer;
 use crate::{DType, Error};
-
-/// An optimizer's rule. The row-wise ones keep one mean square for each run of the last axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum Rule {
-    Sgd,
-    Adagrad,
-    Adam,
-    RowwiseAdagrad,
-    RowwiseAdam,
-}
 
 /// A rule and its settings, which can be set in a chain.
 #[derive(Clone, Copy, Debug)]
@@ -75,13 +63,20 @@ impl Optimizer {
     }
 
     /// The settings for the fused kernel, checked.
-    fn for_rows(&self, rule: RowRule, variable: usize) -> Result<RowOptimizer, Error> {
-        let settings =
-            RowOptimizer::new(rule).eps(self.eps as f32).betas(self.betas.0 as f32, self.betas.1 as f32);
-        let settings = settings.weight_decay(self.decay.0, self.decay.1 as f32).rounding(self.rounding);
-        let settings = settings.seed(self.seed ^ (variable as u64).rotate_right(20));
+    fn for_rows(&self, rule: RowRule, variable: usize) -> Result<FusedOptimizer, Error> {
+        let settings = FusedOptimizer {
+            rule,
+            eps: self.eps as f32,
+            betas: (self.betas.0 as f32, self.betas.1 as f32),
+            weight_decay: self.decay.1 as f32,
+            decay: self.decay.0,
+            rounding: self.rounding,
+            duplicates: Duplicates::Sum,
+            seed: self.seed ^ (variable as u64).rotate_right(20),
+        };
         let lr = if let Operand::Number(lr) = self.lr { lr as f32 } else { 0.0 };
-        Ok(settings.lr(lr).check().map(|()| settings)?)
+        settings.with_lr(lr).check()?;
+        Ok(settings)
     }
 }
 
@@ -104,6 +99,8 @@ impl Graph {
     ///
     /// If the gradient comes from look-ups alone and the rule is not `Adam`, only the rows that were looked up take
     /// the step, and no gradient of the whole table is formed. A 16-bit variable can be trained in this way only.
+    ///
+    /// If the gradient or the learning rate is not finite, the whole step fails on all replicas and changes no variable.
     pub fn descend(
         &mut self,
         variable: Tensor,
@@ -121,33 +118,29 @@ impl Graph {
                 self.reshape(lr, &[]).and_then(|lr| self.cast(lr, gradient_type(own.dtype)))?
             }
         };
-        let row_rule = match optimizer.rule {
-            Rule::Sgd => Some(RowRule::Sgd),
-            Rule::Adagrad => Some(RowRule::Adagrad),
-            Rule::RowwiseAdagrad => Some(RowRule::RowwiseAdagrad),
-            Rule::RowwiseAdam => Some(RowRule::RowwiseAdam),
-            Rule::Adam => None,
-        };
+        let row_rule = optimizer.rule.fused();
+        // This checks the settings of a rule without a fused kernel too. Such a rule never uses the result.
         let settings = optimizer.for_rows(row_rule.unwrap_or(RowRule::Sgd), index)?;
         let is_sparse = row_rule.is_some() && matches!(self.nodes[gradient.index].op, Op::Scatter(..));
         let reason = "a 16-bit variable needs a gradient from look-ups alone, and a rule other than Adam";
         self.require(is_sparse || own.dtype.has_arithmetic(), "descend", &operands, reason)?;
 
-        let state = self.state(index, optimizer.rule, is_sparse)?;
-        let mut step = Step::default();
-        if let Some(steps) = state.steps {
-            let next = self.add(steps, 1.0)?;
-            step = self.assign(steps, next)?;
+        let state = self.declare_state(index, optimizer.rule.formula())?;
+        if !is_sparse {
+            return self.descend_densely(variable, gradient, lr, optimizer, state);
         }
-        let Some(steps) = state.steps.filter(|_| is_sparse) else {
-            return Ok(step.and(self.descend_densely(variable, gradient, lr, optimizer, &state)?));
+        // The kernel takes a rule's state for each row before its state for each value, and always needs the steps.
+        let (changed, steps) = match state {
+            State::Sgd => (vec![variable.index], self.declare_steps(index)?),
+            State::Adagrad(AdagradState { squares, .. }) => {
+                (vec![variable.index, squares.index], self.declare_steps(index)?)
+            }
+            State::Adam(AdamState { squares, momentum, steps, .. }) => {
+                (vec![variable.index, squares.index, momentum.index], steps)
+            }
         };
-        let changed = [Some(variable), state.squares, state.momentum]
-            .into_iter()
-            .flatten()
-            .map(|own| own.index)
-            .collect();
-        Ok(step.and(self.step(Effect::Descend {
+        let count = self.count_step(steps)?;
+        Ok(count.and(self.step(Effect::Descend {
             changed,
             gradient: gradient.index,
             lr: lr.index,
@@ -159,89 +152,192 @@ impl Graph {
     fn descend_densely(
         &mut self,
         w: Tensor,
-        mut g: Tensor,
+        mut gradient: Tensor,
         lr: Tensor,
         optimizer: &Optimizer,
-        state: &State,
+        state: State,
     ) -> Result<Step, Error> {
-        let (mut step, (decay, weight_decay)) = (Step::default(), optimizer.decay);
+        let count = match state {
+            State::Sgd | State::Adagrad(_) => Step::default(),
+            State::Adam(state) => self.count_step(state.steps)?,
+        };
+        let (decay, weight_decay) = optimizer.decay;
         let shrinkage = self.multiply(w, weight_decay)?;
         if decay == Decay::L2 && weight_decay != 0.0 {
-            g = self.add(g, shrinkage)?;
+            gradient = self.add(gradient, shrinkage)?;
         }
-        if let Some(squares) = state.squares {
-            let mut square = self.square(g)?;
-            if let Some((&len, rest)) = self.shape(w)?.split_last().filter(|_| is_rowwise(optimizer.rule)) {
-                let sums = self.reduce(Reduction::Sum, square, rest.len())?;
-                square = self.divide(sums, len as f64)?;
-            }
-            if let Some((momentum, steps)) = state.momentum.zip(state.steps) {
-                g = self.average(&mut step, momentum, g, optimizer.betas.0, steps)?;
-                square = self.average(&mut step, squares, square, optimizer.betas.1, steps)?;
-            } else {
-                square = self.add(squares, square)?;
-                step = self.assign(squares, square)?;
-            }
-            let root = self.sqrt(square)?;
-            let divisor = self.add(root, optimizer.eps)?;
-            g = self.divide(g, divisor)?;
-        }
+        let Update { mut direction, state_changes, new_squares } = match state {
+            State::Sgd => Update { direction: gradient, state_changes: Step::default(), new_squares: None },
+            State::Adagrad(state) => self.adagrad(gradient, state, optimizer)?,
+            State::Adam(state) => self.adam(gradient, state, optimizer)?,
+        };
         if decay == Decay::Decoupled && weight_decay != 0.0 {
-            g = self.add(g, shrinkage)?;
+            direction = self.add(direction, shrinkage)?;
         }
-        let change = self.multiply(g, lr)?;
+        let change = self.multiply(direction, lr)?;
         let next = self.subtract(w, change)?;
-        Ok(step.and(self.assign(w, next)?))
+        // The new squares are in memory anyway, and show a gradient that is not finite as well as one whose square
+        // overflows. Without them, the change shows the same.
+        let check = Effect::CheckUpdate {
+            variable: self.named_variable("descend", w)?,
+            values: new_squares.unwrap_or(change).index,
+            lr: match optimizer.lr {
+                Operand::Tensor(_) => Some(lr.index),
+                Operand::Number(_) => None,
+            },
+        };
+        Ok(count.and(state_changes).and(self.assign(w, next)?).and(self.step(check)))
     }
 
-    /// Moves `average` towards `value` in `step`. Returns the new average, corrected for its start from zero.
-    fn average(
+    fn adagrad(
         &mut self,
-        step: &mut Step,
-        average: Tensor,
-        value: Tensor,
-        kept: f64,
-        steps: Tensor,
-    ) -> Result<Tensor, Error> {
-        let (old, new) = (self.multiply(average, kept)?, self.multiply(value, 1.0 - kept)?);
-        let next = self.add(old, new)?;
-        *step = std::mem::take(step).and(self.assign(average, next)?);
+        gradient: Tensor,
+        state: AdagradState,
+        optimizer: &Optimizer,
+    ) -> Result<Update, Error> {
+        let squares = self.squares_of(gradient, state.kind)?;
+        let new_squares = self.add(state.squares, squares)?;
+        let state_changes = self.assign(state.squares, new_squares)?;
+        let direction = self.divide_by_root(gradient, new_squares, optimizer.eps)?;
+        Ok(Update { direction, state_changes, new_squares: Some(new_squares) })
+    }
+
+    fn adam(&mut self, gradient: Tensor, state: AdamState, optimizer: &Optimizer) -> Result<Update, Error> {
+        let (kept_of_momentum, kept_of_squares) = optimizer.betas;
+        let squares = self.squares_of(gradient, state.kind)?;
+        let new_momentum = self.moving_average(state.momentum, gradient, kept_of_momentum)?;
+        let mean = self.without_bias(new_momentum, kept_of_momentum, state.steps)?;
+        let new_squares = self.moving_average(state.squares, squares, kept_of_squares)?;
+        let mean_square = self.without_bias(new_squares, kept_of_squares, state.steps)?;
+        let state_changes =
+            self.assign(state.momentum, new_momentum)?.and(self.assign(state.squares, new_squares)?);
+        let direction = self.divide_by_root(mean, mean_square, optimizer.eps)?;
+        Ok(Update { direction, state_changes, new_squares: Some(new_squares) })
+    }
+
+    fn squares_of(&mut self, gradient: Tensor, kind: Squares) -> Result<Tensor, Error> {
+        let squares = self.square(gradient)?;
+        match (kind, self.shape(gradient)?.split_last()) {
+            // A scalar is its own row.
+            (Squares::PerValue, _) | (Squares::PerRow, None) => Ok(squares),
+            (Squares::PerRow, Some((&row_len, other_axes))) => {
+                let sums = self.reduce(Reduction::Sum, squares, other_axes.len())?;
+                self.divide(sums, row_len as f64)
+            }
+        }
+    }
+
+    /// `values / (√squares + eps)`.
+    fn divide_by_root(&mut self, values: Tensor, squares: Tensor, eps: f64) -> Result<Tensor, Error> {
+        let root = self.sqrt(squares)?;
+        let divisor = self.add(root, eps)?;
+        self.divide(values, divisor)
+    }
+
+    fn count_step(&mut self, steps: Tensor) -> Result<Step, Error> {
+        let next = self.add(steps, 1.0)?;
+        self.assign(steps, next)
+    }
+
+    /// `average`, moved towards `value`.
+    fn moving_average(&mut self, average: Tensor, value: Tensor, kept: f64) -> Result<Tensor, Error> {
+        let old = self.multiply(average, kept)?;
+        let new = self.multiply(value, 1.0 - kept)?;
+        self.add(old, new)
+    }
+
+    /// A moving average after this step, corrected for its start from zero.
+    fn without_bias(&mut self, average: Tensor, kept: f64, steps: Tensor) -> Result<Tensor, Error> {
         let taken = self.add(steps, 1.0)?;
         let exponent = self.multiply(taken, libm::log(kept))?;
         let missing = self.exp(exponent)?;
         let share = self.subtract(1.0, missing)?;
         let share = self.cast(share, self.dtype(average)?)?;
-        self.divide(next, share)
+        self.divide(average, share)
     }
 
-    fn state(&mut self, variable: usize, rule: Rule, is_sparse: bool) -> Result<State, Error> {
-        let own = self.declared.variables[variable].clone();
-        let (dtype, has_momentum, mut of_squares) =
-            (gradient_type(own.dtype), matches!(rule, Rule::Adam | Rule::RowwiseAdam), own.shape.clone());
-        of_squares.last_mut().filter(|_| is_rowwise(rule)).into_iter().for_each(|len| *len = 1);
-        let mut part = |is_kept: bool, name, dtype, shape: &[usize]| {
-            let name = format!("{}.{name}", own.name.as_deref().unwrap_or_default());
-            let state = is_kept.then(|| self.variable(&name, dtype, shape, Init::ZEROS)).transpose()?;
-            state
-                .filter(|_| own.is_sharded && !shape.is_empty())
-                .map(|state| self.shard(state))
-                .transpose()?;
-            Ok::<_, Error>(state)
-        };
-        Ok(State {
-            squares: part(rule != Rule::Sgd, "squares", dtype, &of_squares)?,
-            momentum: part(has_momentum, "momentum", dtype, &own.shape)?,
-            steps: part(has_momentum || is_sparse, "steps", DType::F64, &[])?,
+    /// Declares what `formula` keeps for the variable with this `index`.
+    fn declare_state(&mut self, index: usize, formula: Formula) -> Result<State, Error> {
+        Ok(match formula {
+            Formula::Sgd => State::Sgd,
+            Formula::Adagrad(kind) => {
+                State::Adagrad(AdagradState { kind, squares: self.declare_squares(index, kind)? })
+            }
+            Formula::Adam(kind) => State::Adam(AdamState {
+                kind,
+                squares: self.declare_squares(index, kind)?,
+                momentum: self.declare_momentum(index)?,
+                steps: self.declare_steps(index)?,
+            }),
         })
     }
+
+    fn declare_squares(&mut self, index: usize, kind: Squares) -> Result<Tensor, Error> {
+        let variable = &self.declared.variables[index];
+        let mut shape = variable.shape.clone();
+        match (kind, shape.last_mut()) {
+            (Squares::PerValue, _) | (Squares::PerRow, None) => {}
+            (Squares::PerRow, Some(row_len)) => *row_len = 1,
+        }
+        self.declare_part(index, "squares", gradient_type(variable.dtype), &shape)
+    }
+
+    fn declare_momentum(&mut self, index: usize) -> Result<Tensor, Error> {
+        let variable = &self.declared.variables[index];
+        let shape = variable.shape.clone();
+        self.declare_part(index, "momentum", gradient_type(variable.dtype), &shape)
+    }
+
+    fn declare_steps(&mut self, index: usize) -> Result<Tensor, Error> {
+        self.declare_part(index, "steps", DType::F64, &[])
+    }
+
+    /// Declares `NAME.part` for the variable with this `index`. A part with rows is sharded if the variable is.
+    fn declare_part(
+        &mut self,
+        index: usize,
+        part: &str,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Result<Tensor, Error> {
+        let variable = &self.declared.variables[index];
+        let name = format!("{}.{part}", variable.name.as_deref().unwrap_or_default());
+        let is_sharded = variable.is_sharded && !shape.is_empty();
+        let tensor = self.variable(&name, dtype, shape, Init::ZEROS)?;
+        if is_sharded {
+            self.shard(tensor)?;
+        }
+        Ok(tensor)
+    }
 }
 
-struct State {
-    squares: Option<Tensor>,
-    momentum: Option<Tensor>,
-    steps: Option<Tensor>,
+/// The variables that each [`Formula`] keeps between steps.
+#[derive(Clone, Copy)]
+enum State {
+    Sgd,
+    Adagrad(AdagradState),
+    Adam(AdamState),
 }
 
-fn is_rowwise(rule: Rule) -> bool {
-    matches!(rule, Rule::RowwiseAdagrad | Rule::RowwiseAdam)
+#[derive(Clone, Copy)]
+struct AdagradState {
+    kind: Squares,
+    squares: Tensor,
+}
+
+#[derive(Clone, Copy)]
+struct AdamState {
+    kind: Squares,
+    squares: Tensor,
+    momentum: Tensor,
+    steps: Tensor,
+}
+
+/// What a formula makes of one gradient.
+struct Update {
+    /// The variable moves by this times the learning rate, downwards.
+    direction: Tensor,
+    state_changes: Step,
+    /// The squares that the state holds after the step, if it has any.
+    new_squares: Option<Tensor>,
 }

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::{Factors, Graph, Op, Tensor, refuse_duplicate};
+use super::{Factors, Graph, Op, Tensor};
 use crate::Error;
-use crate::plan::{Direction, MOST_NESTING};
+use crate::plan::{Direction, FusedOptimizer, MOST_NESTING};
 use crate::view::View;
 
 /// Numbers are those of nodes, unless their names say otherwise.
@@ -23,13 +23,20 @@ pub(crate) enum Effect {
         slot: usize,
         matrix: usize,
     },
+    /// Fails the step, before it changes anything, unless `values` and `lr` are finite. They belong to the dense update
+    /// of `variable`.
+    CheckUpdate {
+        variable: usize,
+        values: usize,
+        lr: Option<usize>,
+    },
     /// The fused update of a table from a scatter. `changed` is the table, and then its state.
     Descend {
         changed: Vec<usize>,
         gradient: usize,
         lr: usize,
         steps: usize,
-        settings: halfstep_embedding::Optimizer,
+        settings: FusedOptimizer,
     },
 }
 
@@ -72,8 +79,9 @@ impl Program {
     }
 
     /// This, and then `next`.
-    pub fn then(self, next: impl Into<Self>) -> Self {
-        Self::sequence([self, next.into()])
+    pub fn then(mut self, next: impl Into<Self>) -> Self {
+        self.0.extend(next.into().0);
+        self
     }
 
     /// `body`, `count` times.
@@ -128,12 +136,13 @@ impl Graph {
             &[a],
             format_args!("the factors need f64[{n}, {n}] or c128[{n}, {n}]"),
         )?;
+        self.admit_matrix(factors.index, a)?;
         Ok(self.step(Effect::Factor { slot: factors.index, matrix: a.index }))
     }
 
     /// Adds a program that the engine can run by `name`.
     pub fn program(&mut self, name: &str, program: impl Into<Program>) -> Result<(), Error> {
-        refuse_duplicate("program", name, self.programs.iter().map(|(name, _)| Some(&**name)))?;
+        self.names.programs.check_free(name)?;
         let refuse = |reason| Error::Program { program: name.to_owned(), reason };
         let (mut open, mut body) = (Vec::new(), Vec::new());
         for part in program.into().0 {
@@ -162,6 +171,7 @@ impl Graph {
                 }
             }
         }
+        self.names.programs.insert(name, self.programs.len());
         self.programs.push((name.to_owned(), Structure::Repeat(1, body)));
         Ok(())
     }
@@ -202,6 +212,7 @@ impl Graph {
             Effect::Assign { variable: index, .. } => vec![variable(index)],
             Effect::Read { stream, .. } => vec![("stream", &self.declared.streams[stream].name)],
             Effect::Factor { slot, .. } => vec![("factors", &self.declared.factors[slot].name)],
+            Effect::CheckUpdate { .. } => Vec::new(),
             Effect::Descend { ref changed, .. } => {
                 changed.iter().filter_map(|&node| self.nodes[node].variable()).map(variable).collect()
             }

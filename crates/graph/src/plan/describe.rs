@@ -3,13 +3,16 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
+use halfstep_dense::Accuracy;
 use halfstep_kernels::ProductKernel;
 use serde_json::{Value, json};
 
-use super::{Executable, Instruction, Kind, Place, Plan, Region, Term};
+use super::{Executable, Instruction, Kind, Place, Plan, Region, Term, Variable, wire};
+use crate::printable::printable;
 
 impl Executable {
-    /// Its programs, streams, variables, memory and kernels, with the fields of `halfstep inspect --json`.
+    /// Its programs, streams, variables, memory and kernels, with the fields of `halfstep inspect --json`. It is
+    /// meant to be shown, so control characters in its texts are written as escapes.
     pub fn describe(&self) -> Value {
         let plan = self.plan();
         let blocks: Vec<_> =
@@ -19,26 +22,36 @@ impl Executable {
             .map(|block| block.temporaries.iter().map(|bytes| bytes.len() as f64).sum::<f64>() as u64)
             .max();
         let named = plan.declared.variables.iter().filter(|own| own.name.is_some());
+        let variables = named.map(|variable| {
+            json!({
+                "name": variable.name,
+                "dtype": variable.dtype,
+                "shape": variable.shape,
+                "sharded": variable.is_sharded,
+            })
+        });
+        let variable_bytes =
+            plan.declared.variables.iter().map(Variable::bytes).fold(0, usize::saturating_add);
         let kernels = plan.programs.iter().map(|(name, program)| {
             let instructions = program.blocks().into_iter().flat_map(|(_, block)| &block.instructions);
             (name.clone(), instructions.map(|instruction| plan.line(instruction)).collect())
         });
-        json!({
+        escape_texts(json!({
             "kind": Self::KIND.name,
-            "format_version": Self::KIND.version,
+            "format_version": wire::version(plan),
             "isa": plan.isa,
             "tuned": plan.tuned,
             "programs": self.programs().collect::<Vec<_>>(),
             "streams": plan.declared.streams,
-            "variables": named.map(|own| json!({"name": own.name, "dtype": own.dtype, "shape": own.shape, "sharded": own.is_sharded})).collect::<Vec<_>>(),
+            "variables": variables.collect::<Vec<_>>(),
             "memory": {
-                "variables": plan.declared.variables.iter().fold(0usize, |sum, own| sum.saturating_add(own.bytes())),
+                "variables": variable_bytes,
                 "temporaries": plan.arena_bytes,
                 "temporaries_without_reuse": without_reuse.unwrap_or(0),
             },
             "kernels": kernels.collect::<serde_json::Map<_, _>>(),
             "notes": plan.declared.notes,
-        })
+        }))
     }
 
     /// Its instructions and the values between them in Graphviz's language, with a box for each program.
@@ -51,7 +64,9 @@ impl Executable {
             // The nodes that last wrote each place.
             let mut sources = HashMap::<Place, Vec<usize>>::new();
             for (_, block) in program.blocks() {
-                sources.retain(|place, _| !matches!(place, Place::Temporary(_)));
+                for temporary in 0..block.temporaries.len() {
+                    sources.remove(&Place::Temporary(temporary));
+                }
                 for instruction in &block.instructions {
                     let node = nodes.next().unwrap_or_default();
                     line(format_args!("  n{node} [shape=box, label={}]", quoted(&plan.kernel(instruction))));
@@ -95,10 +110,11 @@ impl Plan {
             let settings = self.declared.factors[slot].settings;
             let precision = settings.precision.map_or("auto", |precision| precision.name());
             let fallback = if settings.fallback { "" } else { ", no fallback" };
+            let accuracy = if settings.accuracy == Accuracy::Full { ", full accuracy" } else { "" };
             let grid =
                 settings.grid.map(|(rows, columns)| format!(", grid {rows}x{columns}")).unwrap_or_default();
             format!(
-                "({precision}, block {}{grid}{fallback})",
+                "({precision}, block {}{grid}{fallback}{accuracy})",
                 settings.block_for(self.declared.factors[slot].n)
             )
         };
@@ -116,7 +132,10 @@ impl Plan {
             Kind::Pairs => "pair products".to_owned(),
             Kind::LookUp(_) => "look-up".to_owned(),
             Kind::Scatter(_) => "scatter".to_owned(),
-            Kind::Descend(_, settings) => format!("fused look-up gradient and {:?}", settings.rule()),
+            Kind::Descend(_, settings) => format!("fused look-up gradient and {:?}", settings.rule),
+            &Kind::CheckUpdate(variable) => {
+                format!("check the update of {}", self.name_of(Place::Variable(variable)).unwrap_or_default())
+            }
             &Kind::Factor(slot) => format!("factor {}", solver(slot)),
             &Kind::Solve(slot) if instruction.reads.len() > 1 => format!("factor and solve {}", solver(slot)),
             Kind::Solve(_) => "solve".to_owned(),
@@ -136,6 +155,18 @@ impl Plan {
             Place::Stream(index) => Some(&self.declared.streams[index].name),
             Place::Temporary(_) => None,
         }
+    }
+}
+
+/// JSON's own escapes are not enough: they leave out the controls from U+007F on, and a reader undoes them.
+fn escape_texts(value: Value) -> Value {
+    match value {
+        Value::String(text) => printable(&text).into(),
+        Value::Array(items) => items.into_iter().map(escape_texts).collect(),
+        Value::Object(fields) => {
+            fields.into_iter().map(|(key, field)| (printable(&key), escape_texts(field))).collect()
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => value,
     }
 }
 

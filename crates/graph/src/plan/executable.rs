@@ -1,16 +1,16 @@
 //! A validated plan, and its file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use halfstep_dense::Settings;
-use halfstep_dense::hpl::Benchmark;
+use halfstep_hpl::Benchmark;
 use halfstep_io::tensors::{self, Dtype, Kind, LoadError, Tensor};
 use halfstep_kernels::Isa;
 
-use super::{Direction, Place, Plan, Signature, validate};
-use crate::error::find;
+use super::{Direction, Names, Place, Plan, Signature, Stored, validate, wire};
+use crate::printable::printable;
 use crate::{DType, Error};
 
 /// A compiled graph. It holds no machine code: kernels are generated again wherever it runs. Clones share it.
@@ -20,32 +20,25 @@ pub struct Executable(pub(crate) Arc<Contents>);
 #[derive(Debug)]
 pub(crate) struct Contents {
     pub(crate) plan: Plan,
-    /// The first values of variables, by their numbers.
-    pub(crate) stored: BTreeMap<usize, Vec<u8>>,
+    pub(crate) stored: Stored,
     /// For each program, the streams that it uses and in how many steps.
     pub(crate) transfers: Vec<BTreeMap<usize, u64>>,
+    /// The streams that must be in row-major order, since more than the solver reads them.
+    pub(crate) row_major_streams: HashSet<usize>,
+    names: Names,
 }
 
 impl Executable {
     #[doc(hidden)]
-    pub const KIND: Kind = Kind { name: "executable", version: 1 };
+    pub const KIND: Kind = Kind { name: "executable", version: wire::NEWEST_VERSION };
 
     /// The one way in, for the compiler's plans and for those from files.
-    pub(crate) fn new(mut plan: Plan, stored: BTreeMap<usize, Vec<u8>>) -> Result<Self, String> {
+    pub(crate) fn new(mut plan: Plan, stored: Stored) -> Result<Self, String> {
         validate::plan(&plan, &stored)?;
         let mut transfers = Vec::new();
         for (_, program) in &mut plan.programs {
             for block in program.blocks_mut() {
-                let places = block
-                    .instructions
-                    .iter()
-                    .flat_map(|instruction| instruction.regions())
-                    .map(|region| region.place);
-                block.streams = places
-                    .filter_map(|place| if let Place::Stream(stream) = place { Some(stream) } else { None })
-                    .collect();
-                block.streams.sort_unstable();
-                block.streams.dedup();
+                block.complete();
             }
             let mut counts = BTreeMap::<usize, u64>::new();
             for (times, block) in program.blocks().into_iter().filter(|&(times, _)| times > 0) {
@@ -56,18 +49,22 @@ impl Executable {
             }
             transfers.push(counts);
         }
-        Ok(Self(Arc::new(Contents { plan, stored, transfers })))
+        let row_major_streams = row_major_streams(&plan);
+        let names = Names::of(&plan);
+        Ok(Self(Arc::new(Contents { plan, stored, transfers, row_major_streams, names })))
     }
 
     /// Reads a file that [`save`](Self::save) wrote, and checks every instruction in it.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let (_span, path) = (tracing::info_span!("load").entered(), path.as_ref());
-        let (details, found) = tensors::load(path, Self::KIND)?;
+        let (details, found) = tensors::load_since(path, Self::KIND, 1)?;
         let read = || {
             let stored =
-                found.into_iter().map(|tensor| Some((tensor.name.parse().ok()?, tensor.bytes.to_vec())));
+                found.into_iter().map(|tensor| Some((tensor.name.parse().ok()?, Arc::new(tensor.bytes))));
             let stored = stored.collect::<Option<_>>().ok_or("it has a tensor that is no variable's")?;
-            Self::new(serde_json::from_str(&details).map_err(|error| error.to_string())?, stored)
+            // The parser quotes the file's own words.
+            let plan = wire::from_json(&details).map_err(|error| printable(&error.to_string()))?;
+            Self::new(plan, stored)
         };
         Ok(read().map_err(|reason| LoadError::content(path, format!("its plan is faulty: {reason}")))?)
     }
@@ -82,8 +79,13 @@ impl Executable {
             shape: vec![bytes.len()],
             bytes: &bytes[..],
         });
-        let plan = serde_json::to_string(self.plan()).expect("numbers and names serialise");
-        Ok(tensors::save(path.as_ref(), Self::KIND, plan, stored.collect())?)
+        let plan = wire::to_json(self.plan()).map_err(|error| Error::Operation {
+            operation: "saving",
+            operands: Vec::new(),
+            reason: error.to_string(),
+        })?;
+        let kind = Kind { version: wire::version(self.plan()), ..Self::KIND };
+        Ok(tensors::save(path.as_ref(), kind, plan, stored.collect())?)
     }
 
     /// The instruction set that it was compiled for.
@@ -114,7 +116,7 @@ impl Executable {
 
     /// The names of its variables.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
-        self.plan().declared.variable_names().flatten()
+        self.plan().declared.variable_names()
     }
 
     /// The type and shape of a variable.
@@ -146,19 +148,33 @@ impl Executable {
     }
 
     pub(crate) fn find_program(&self, name: &str) -> Result<usize, Error> {
-        find("program", name, self.programs().map(Some))
+        self.0.names.programs.find(name)
     }
 
     pub(crate) fn find_stream(&self, name: &str, direction: Direction) -> Result<usize, Error> {
-        let what = if direction == Direction::Input { "input stream" } else { "output stream" };
-        find(what, name, self.plan().declared.stream_names(direction))
+        self.0.names.streams(direction).find(name)
     }
 
     pub(crate) fn find_variable(&self, name: &str) -> Result<usize, Error> {
-        find("variable", name, self.plan().declared.variable_names())
+        self.0.names.variables.find(name)
     }
 
     pub(crate) fn find_factors(&self, name: &str) -> Result<usize, Error> {
-        find("set of factors", name, self.plan().declared.factor_names())
+        self.0.names.factors.find(name)
     }
+}
+
+fn row_major_streams(plan: &Plan) -> HashSet<usize> {
+    let mut streams = HashSet::new();
+    for instruction in plan.instructions() {
+        let is_solver = matches!(instruction.kind, super::Kind::Factor(_) | super::Kind::Solve(_));
+        for read in &instruction.reads {
+            if let Place::Stream(stream) = read.place
+                && !(is_solver && read.view.shape() == plan.declared.streams[stream].shape)
+            {
+                streams.insert(stream);
+            }
+        }
+    }
+    streams
 }

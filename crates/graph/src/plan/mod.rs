@@ -1,21 +1,28 @@
 //! What the compiler makes and the engine runs: instructions on planned memory, and no machine code.
 //!
-//! The serialised form of these types is the executable's format.
+//! These types are free to change. The executable's format has its own, in [`wire`].
 
 mod describe;
 mod executable;
+mod names;
 mod validate;
+mod wire;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use halfstep_dense::Settings;
-use halfstep_dense::hpl::Benchmark;
+use halfstep_embedding::Duplicates;
+use halfstep_hpl::Benchmark;
 use halfstep_kernels::elementwise::{Binary, Unary};
+use halfstep_kernels::embedding::{Decay, Rounding, Rule};
+use halfstep_kernels::memory::Buffer;
 use halfstep_kernels::{Isa, ProductKernel, Reduction};
 use serde::{Deserialize, Serialize};
 
 pub use self::executable::Executable;
+pub(crate) use self::names::Names;
 use crate::DType;
 use crate::view::View;
 
@@ -26,7 +33,11 @@ pub(crate) const MOST_TERMS: usize = 24;
 /// Temporaries start on cache lines.
 pub(crate) const ALIGNMENT: usize = 64;
 
-#[derive(Debug, Serialize, Deserialize)]
+/// The first values of the variables that start from stored ones, by their numbers. A graph and its executables share
+/// them.
+pub(crate) type Stored = BTreeMap<usize, Arc<Buffer<u8>>>;
+
+#[derive(Debug)]
 pub(crate) struct Plan {
     pub(crate) isa: Isa,
     pub(crate) tuned: bool,
@@ -43,7 +54,7 @@ impl Plan {
 }
 
 /// What lasts between programs.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Declarations {
     pub(crate) variables: Vec<Variable>,
     pub(crate) streams: Vec<Signature>,
@@ -52,25 +63,16 @@ pub(crate) struct Declarations {
 }
 
 impl Declarations {
-    pub(crate) fn variable_names(&self) -> impl Iterator<Item = Option<&str>> + Clone {
-        self.variables.iter().map(|variable| variable.name.as_deref())
-    }
-
-    /// With `None` in the place of each stream that runs the other way.
-    pub(crate) fn stream_names(&self, direction: Direction) -> impl Iterator<Item = Option<&str>> + Clone {
-        self.streams.iter().map(move |stream| (stream.direction == direction).then_some(&*stream.name))
+    pub(crate) fn variable_names(&self) -> impl Iterator<Item = &str> {
+        self.variables.iter().filter_map(|variable| variable.name.as_deref())
     }
 
     pub(crate) fn is_sharded(&self, place: Place) -> bool {
         matches!(place, Place::Variable(index) if self.variables[index].is_sharded)
     }
-
-    pub(crate) fn factor_names(&self) -> impl Iterator<Item = Option<&str>> + Clone {
-        self.factors.iter().map(|slot| Some(&*slot.name))
-    }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct Variable {
     /// A constant has none.
     pub(crate) name: Option<String>,
@@ -96,18 +98,11 @@ impl Variable {
     }
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Start {
     Fill(f64),
     Uniform { bound: f64, seed: u64 },
     Stored,
-}
-
-impl Start {
-    pub(crate) fn is_finite(self) -> bool {
-        !matches!(self, Self::Fill(value) | Self::Uniform { bound: value, .. } if !value.is_finite())
-    }
 }
 
 /// Which way a stream runs.
@@ -138,15 +133,14 @@ impl Signature {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct FactorSlot {
     pub(crate) name: String,
     pub(crate) n: usize,
     pub(crate) settings: Settings,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug)]
 pub(crate) enum Action {
     Block(Block),
     Repeat(u64, Vec<Action>),
@@ -174,18 +168,41 @@ impl Action {
 }
 
 /// One step. Its temporaries are dead when it ends.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub(crate) struct Block {
     /// The bytes of each in the arena.
     pub(crate) temporaries: Vec<Range<usize>>,
     pub(crate) instructions: Vec<Instruction>,
     /// The streams that it uses, in order. They follow from the instructions.
-    #[serde(skip)]
     pub(crate) streams: Vec<usize>,
+    /// In an optimizer's step, the number of the instruction from which on all change variables. This too follows from
+    /// the instructions.
+    pub(crate) first_change: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+impl Block {
+    /// Sets the fields that follow from the instructions.
+    fn complete(&mut self) {
+        let regions = self.instructions.iter().flat_map(Instruction::regions);
+        let streams = regions.filter_map(|region| match region.place {
+            Place::Stream(stream) => Some(stream),
+            Place::Variable(_) | Place::Temporary(_) => None,
+        });
+        self.streams = streams.collect();
+        self.streams.sort_unstable();
+        self.streams.dedup();
+
+        let is_update = |own: &Instruction| matches!(own.kind, Kind::CheckUpdate(_) | Kind::Descend(..));
+        let is_change =
+            |own: &&Instruction| own.writes.iter().any(|write| matches!(write.place, Place::Variable(_)));
+        if self.instructions.iter().any(is_update) {
+            let changes = self.instructions.iter().rev().take_while(is_change).count();
+            self.first_change = Some(self.instructions.len() - changes);
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Place {
     Variable(usize),
     Stream(usize),
@@ -193,7 +210,7 @@ pub(crate) enum Place {
 }
 
 /// Values that an instruction reads or writes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Region {
     pub(crate) place: Place,
     pub(crate) dtype: DType,
@@ -207,7 +224,7 @@ impl Region {
 }
 
 /// No place is among both the reads and the writes.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub(crate) struct Instruction {
     pub(crate) kind: Kind,
     pub(crate) reads: Vec<Region>,
@@ -221,8 +238,7 @@ impl Instruction {
 }
 
 /// Regions are contiguous, and there is one to write, unless it says otherwise here.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug)]
 pub(crate) enum Kind {
     /// Between any views.
     Copy,
@@ -245,7 +261,10 @@ pub(crate) enum Kind {
     /// Reads the gradient of a look-up's result in the place of its table, and writes the table's gradient.
     Scatter(Bagging),
     /// Reads what `Scatter` does, then the learning rate and the steps taken. Writes a table and its state.
-    Descend(Bagging, halfstep_embedding::Optimizer),
+    Descend(Bagging, FusedOptimizer),
+    /// Reads values of the dense update of this variable, and perhaps its learning rate. Writes nothing, and fails
+    /// unless they are finite.
+    CheckUpdate(usize),
     /// Reads a matrix into these factors, and writes nothing.
     Factor(usize),
     /// Reads B. If it reads A too, it first factors that.
@@ -256,22 +275,47 @@ pub(crate) enum Kind {
     Replicas,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Bagging {
     pub(crate) mean: bool,
     pub(crate) weighted: bool,
     pub(crate) padding: Option<usize>,
 }
 
+/// The settings of a table's fused update, apart from the learning rate, which is a tensor.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FusedOptimizer {
+    pub(crate) rule: Rule,
+    pub(crate) eps: f32,
+    pub(crate) betas: (f32, f32),
+    pub(crate) weight_decay: f32,
+    pub(crate) decay: Decay,
+    pub(crate) rounding: Rounding,
+    pub(crate) duplicates: Duplicates,
+    pub(crate) seed: u64,
+}
+
+impl FusedOptimizer {
+    pub(crate) fn with_lr(self, lr: f32) -> halfstep_embedding::Optimizer {
+        halfstep_embedding::Optimizer::new(self.rule)
+            .lr(lr)
+            .eps(self.eps)
+            .betas(self.betas.0, self.betas.1)
+            .weight_decay(self.decay, self.weight_decay)
+            .rounding(self.rounding)
+            .duplicates(self.duplicates)
+            .seed(self.seed)
+    }
+}
+
 /// A part of a formula, made from earlier ones. The last is the result.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Term {
     /// One of the instruction's reads.
     Read(usize),
     /// What the written region held.
     Own,
-    /// The bits of an `f64`, since JSON has no infinity.
+    /// The bits of an `f64`.
     Number(u64),
     Unary(Unary, usize),
     Binary(Binary, usize, usize),

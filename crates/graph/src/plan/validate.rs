@@ -3,13 +3,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use halfstep_dense::hpl::Outcome;
 use halfstep_embedding::TableSpec;
+use halfstep_hpl::Outcome;
 use halfstep_kernels::ProductKernel;
 
 use super::{
     ALIGNMENT, Bagging, Block, Declarations, Direction, Instruction, Kind, MOST_TERMS, Place, Plan, Region,
-    Start, Term,
+    Start, Stored, Term,
 };
 use crate::DType;
 use crate::view::checked_len;
@@ -17,7 +17,7 @@ use crate::view::checked_len;
 /// The largest block of a product, which bounds its scratch.
 const LARGEST_BLOCK: usize = 4096;
 
-pub(super) fn plan(plan: &Plan, stored: &BTreeMap<usize, Vec<u8>>) -> Result<(), String> {
+pub(super) fn plan(plan: &Plan, stored: &Stored) -> Result<(), String> {
     declarations(&plan.declared, stored)?;
     require(all_differ(plan.programs.iter().map(|program| &program.0)), "two programs have one name")?;
     for (name, program) in &plan.programs {
@@ -28,7 +28,7 @@ pub(super) fn plan(plan: &Plan, stored: &BTreeMap<usize, Vec<u8>>) -> Result<(),
     Ok(())
 }
 
-fn declarations(declared: &Declarations, stored: &BTreeMap<usize, Vec<u8>>) -> Result<(), String> {
+fn declarations(declared: &Declarations, stored: &Stored) -> Result<(), String> {
     let Declarations { variables, streams, factors, .. } = declared;
     let mut shapes = variables.iter().map(|own| &own.shape).chain(streams.iter().map(|own| &own.shape));
     require(shapes.all(|shape| checked_len(shape).is_some()), "a shape is impossible")?;
@@ -42,8 +42,8 @@ fn declarations(declared: &Declarations, stored: &BTreeMap<usize, Vec<u8>>) -> R
         expected.map(|(index, own)| (index, own.bytes())).eq(found),
         "the stored values do not fit the variables",
     )?;
-    let names_differ = all_differ(declared.variable_names().flatten())
-        && all_differ(declared.factor_names())
+    let names_differ = all_differ(declared.variable_names())
+        && all_differ(factors.iter().map(|slot| &slot.name))
         && all_differ(streams.iter().map(|own| (&own.name, own.direction)));
     require(names_differ, "a name stands twice")?;
     require(
@@ -181,13 +181,18 @@ fn has_its_operands(
         (Kind::Descend(bagging, settings), [gradient, bags @ .., lr, steps], [table, states @ ..]) => {
             let [rows, dim] = shape(table)?;
             let lens =
-                <[usize; 2]>::from(settings.rule().state_lens(rows, dim)).into_iter().filter(|&len| len > 0);
+                <[usize; 2]>::from(settings.rule.state_lens(rows, dim)).into_iter().filter(|&len| len > 0);
             let has_state = lens.clone().count() == states.len()
                 && states.iter().zip(lens).all(|(own, len)| is(own, DType::F32, len));
             let are_variables =
                 writes.iter().all(|own| matches!(own.place, Place::Variable(_)) && own.view.offset == 0);
-            let has_numbers = is(lr, DType::F32, 1) && is(steps, DType::F64, 1) && settings.check().is_ok();
+            let has_numbers =
+                is(lr, DType::F32, 1) && is(steps, DType::F64, 1) && settings.with_lr(0.0).check().is_ok();
             has_state && are_variables && has_numbers && is_look_up(bagging, table, bags, gradient)?
+        }
+        (&Kind::CheckUpdate(variable), [_] | [_, _], []) => {
+            declared.variables.get(variable)?.name.is_some()
+                && reads.iter().all(|read| is_plain(read) && read.dtype.has_arithmetic())
         }
         (&Kind::Factor(slot), [a], []) => is_matrix(a, slot),
         (&Kind::Solve(slot), [b, a @ ..], [x]) => {

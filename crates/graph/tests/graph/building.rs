@@ -7,7 +7,7 @@ use halfstep_graph::{
     Binding, Compiler, Cpu, DType, Engine, Graph, Init, Optimizer, Pooling, Program, Progress, Rule, Step,
 };
 
-use crate::support::{Outcome, assert_close, assert_refused, kernels, start};
+use crate::support::{Impatient, Outcome, assert_close, assert_refused, kernels, start};
 
 #[test]
 fn a_mistake_names_the_operation_and_the_shapes() -> Outcome {
@@ -47,6 +47,30 @@ fn a_mistake_names_the_operation_and_the_shapes() -> Outcome {
     Ok(())
 }
 
+#[test]
+fn numbers_must_fit_their_type() -> Outcome {
+    let mut graph = Graph::new();
+    for (dtype, largest, too_large) in [
+        (DType::F16, 65_519.0, 65_520.0),
+        (DType::Bf16, 3.3e38, 3.4e38),
+        (DType::F32, 3.4e38, 3.5e38),
+        (DType::I32, 2f64.powi(31) - 1.0, 2f64.powi(31)),
+        (DType::I64, 2f64.powi(63).next_down(), 2f64.powi(63)),
+    ] {
+        graph.constant(dtype, &[], Init::fill(-largest))?;
+        graph.constant(dtype, &[], Init::uniform(largest, 0))?;
+        assert_refused(graph.constant(dtype, &[], Init::fill(too_large)), "does not fit");
+        assert_refused(graph.variable("v", dtype, &[], Init::uniform(-too_large, 0)), "does not fit");
+    }
+    assert_refused(graph.variable("v", DType::I32, &[], Init::fill(0.5)), "0.5 does not fit i32");
+
+    let x = graph.variable("v", DType::F32, &[], Init::ZEROS)?;
+    assert_refused(graph.multiply(x, 1e39), "1e39 does not fit f32");
+    graph.add(x, f64::NEG_INFINITY)?;
+    graph.minimum(x, 1e39)?;
+    Ok(())
+}
+
 fn layers(count: usize) -> Result<Graph, halfstep_graph::Error> {
     let mut graph = Graph::new();
     let mut h = graph.constant(DType::F32, &[40, 300], Init::uniform(1.0, 0))?;
@@ -77,7 +101,8 @@ fn the_compiler_drops_dead_work_fuses_epilogues_and_reuses_memory() -> Outcome {
             && used[..6].iter().all(|line| line.starts_with("product") && line.contains(") + add + relu ->")),
         "{used:?}"
     );
-    assert!(kernels(&compiled, "train").last().unwrap().ends_with("multiply + subtract -> bias f32[300]"));
+    let in_place = ["check the update of bias", "map + subtract -> bias f32[300]"].map(String::from);
+    assert!(kernels(&compiled, "train").ends_with(&in_place));
     let bytes = |executable: &halfstep_graph::Executable| {
         executable.describe()["memory"]["temporaries"].as_u64().unwrap()
     };
@@ -99,6 +124,19 @@ fn a_tuned_plan_gives_the_same_results() -> Outcome {
 }
 
 #[test]
+fn tuning_can_be_cancelled_while_it_prepares_and_while_it_measures() -> Outcome {
+    let mut solving = Graph::new();
+    solving.factors("f", 200, &Solver::new())?;
+    for graph in [layers(1)?, solving] {
+        for patience in 0..8 {
+            let compiled = Compiler::new().tune(true).compile_observed(&graph, &Impatient::after(patience));
+            assert_refused(compiled, "cancelled");
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn a_very_long_chain_compiles_and_differentiates() -> Outcome {
     let mut graph = Graph::new();
     let x = graph.variable("x", DType::F64, &[], Init::fill(1.0))?;
@@ -109,6 +147,28 @@ fn a_very_long_chain_compiles_and_differentiates() -> Outcome {
     let (mut engine, mut found) = (start(&graph)?, [0.0]);
     engine.run("p", &mut [])?;
     engine.get("x", &mut found).map(|()| assert_eq!(found, [20_001.0]))
+}
+
+#[test]
+fn thousands_of_variables_train_in_one_step() -> Outcome {
+    const COUNT: usize = 5000;
+    let mut graph = Graph::new();
+    let declare =
+        |number: usize| graph.variable(&format!("w{number}"), DType::F32, &[1 + number % 50], Init::ZEROS);
+    let variables = (0..COUNT).map(declare).collect::<Result<Vec<_>, _>>()?;
+    let all = graph.concatenate(&variables, 0)?;
+    let loss = graph.sum(all, None)?;
+    let step = graph.minimize(loss, &variables, &Optimizer::new(Rule::Adagrad, 0.5))?;
+    graph.program("train", step)?;
+
+    let mut engine = start(&graph)?;
+    engine.run("train", &mut [])?;
+    for number in 0..COUNT {
+        let mut values = vec![0f32; 1 + number % 50];
+        engine.get(&format!("w{number}"), &mut values)?;
+        assert!(values.iter().all(|&value| value == -0.5), "w{number} is {values:?}");
+    }
+    Ok(())
 }
 
 #[test]

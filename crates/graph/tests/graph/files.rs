@@ -1,15 +1,14 @@
 //! The executable's file, also with a plan that was changed behind a sound checksum.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
-use halfstep_dense::{Observer, Solver};
+use halfstep_dense::Solver;
 use halfstep_graph::{
-    Compiler, DType, Engine, Error, Executable, Graph, Init, Model, Optimizer, Pooling, Program, Rule,
+    Binding, Compiler, DType, Engine, Error, Executable, Graph, Init, Model, Optimizer, Pooling, Program,
+    Rule, Step,
 };
 use halfstep_io::tensors::{self, Kind, Tensor};
 use serde_json::{Value, json};
 
-use crate::support::{Outcome, assert_refused};
+use crate::support::{Impatient, Outcome, assert_refused};
 
 /// It has every kind of instruction, and needs no input.
 fn everything() -> Result<Executable, Error> {
@@ -50,7 +49,46 @@ fn a_loaded_executable_is_the_saved_one() -> Outcome {
     assert!(loaded.dot().contains(r#"[label="w \"&amp;\\"]"#));
 
     tensors::save(file.path(), Kind { version: 9, ..Executable::KIND }, String::new(), Vec::new())?;
-    assert_refused(Executable::load(file.path()), "format version 9, and this halfstep reads version 1");
+    assert_refused(Executable::load(file.path()), "format version 9, and this halfstep reads version");
+    Ok(())
+}
+
+#[test]
+fn control_characters_in_names_are_never_shown() -> Outcome {
+    const NAME: &str = "a\u{1b}[2J\u{7f}\u{9b}\r";
+    let mut graph = Graph::new();
+    let w = graph.variable(NAME, DType::F32, &[], Init::ZEROS)?;
+    let gradient = graph.input(NAME, DType::F32, &[])?;
+    let step = graph.descend(w, gradient, &Optimizer::new(Rule::Adam, 0.1))?.and(graph.read(NAME, w)?);
+    graph.program(NAME, step.clone())?;
+    graph.factors(NAME, 1, &Solver::new())?;
+    graph.note(NAME, NAME);
+    let executable = Compiler::new().compile(&graph)?;
+    let mut engine = Engine::new(&executable, &Model::new(1))?;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    tensors::save(file.path(), Executable::KIND, json!({"isa": NAME}).to_string(), Vec::new())?;
+
+    let errors = [
+        graph.program(NAME, Step::default()).err(),
+        graph.program("twice", step.clone().and(step)).err(),
+        graph.per_replica("unknown").err(),
+        engine.run("unknown", &mut []).err(),
+        engine.run(NAME, &mut []).err(),
+        engine.run(NAME, &mut [Binding::input("unknown", &[0f32])]).err(),
+        engine.run(NAME, &mut [Binding::input(NAME, &[0f64])]).err(),
+        engine.run(NAME, &mut [Binding::input(NAME, &[f32::NAN])]).err(),
+        engine.set("unknown", &[0f32]).err(),
+        engine.report("unknown").err(),
+        engine.report(NAME).err(),
+        Executable::load(file.path()).err(),
+    ];
+    let messages = errors.map(|error| error.unwrap().to_string());
+    let description = executable.describe();
+    let others = [description.to_string(), executable.dot().replace('\n', " "), format!("{executable:?}")];
+    for text in messages.iter().chain(&others) {
+        assert!(text.contains("[2J") && !text.contains(char::is_control), "{text:?}");
+    }
+    assert_eq!(description["programs"][0], r"a\u{1b}[2J\u{7f}\u{9b}\r");
     Ok(())
 }
 
@@ -68,13 +106,22 @@ fn pointers(value: &Value, path: String, all: &mut Vec<String>) {
     all.push(path);
 }
 
-/// Ends a repeat that a change has made endless.
-struct Impatient(AtomicUsize);
+#[test]
+fn only_a_dense_update_needs_the_second_version_and_damage_is_named_in_both() -> Outcome {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut plain = Graph::new();
+    plain.variable("stored", DType::I32, &[1], Init::values(&[1]))?;
+    for (executable, version) in [(Compiler::new().compile(&plain)?, 1), (everything()?, 2)] {
+        executable.save(file.path())?;
+        tensors::load(file.path(), Kind { version, ..Executable::KIND })?;
+        assert_eq!(Executable::load(file.path())?.describe()["format_version"], version);
 
-impl Observer for Impatient {
-    fn is_cancelled(&self) -> bool {
-        self.0.fetch_add(1, Ordering::Relaxed) > 200
+        let mut bytes = std::fs::read(file.path()).unwrap();
+        *bytes.last_mut().unwrap() ^= 1;
+        std::fs::write(file.path(), bytes).unwrap();
+        assert_refused(Executable::load(file.path()), "checksum does not match");
     }
+    Ok(())
 }
 
 #[test]
@@ -87,7 +134,7 @@ fn a_changed_plan_is_refused_or_runs_without_a_panic() -> Outcome {
     .unwrap();
     let path = folder.path().join("exe");
     everything()?.save(&path)?;
-    let (text, stored) = tensors::load(&path, Executable::KIND)?;
+    let (text, stored) = tensors::load_since(&path, Executable::KIND, 1)?;
     let (plan, mut all, mut counts) = (serde_json::from_str::<Value>(&text).unwrap(), Vec::new(), [0; 2]);
     pointers(&plan, String::new(), &mut all);
     for pointer in all {
@@ -119,10 +166,11 @@ fn a_changed_plan_is_refused_or_runs_without_a_panic() -> Outcome {
             tensors::save(&path, Executable::KIND, changed.to_string(), tensors.collect())?;
             let ran = Executable::load(&path).and_then(|executable| {
                 assert!(executable.describe().is_object() && executable.dot().starts_with("digraph"));
+                // A change can make a repeat endless.
                 Engine::new(&executable, &Model::new(1).threads(1))?.run_observed(
                     "all",
                     &mut [],
-                    &Impatient(0.into()),
+                    &Impatient::after(200),
                 )
             });
             counts[usize::from(ran.is_ok())] += 1;

@@ -1,8 +1,9 @@
-//! Every gradient against central differences.
+//! Every gradient against central differences, and those that must be refused instead of being zero.
 
-use halfstep_graph::{Binding, DType, Error, Graph, Init, Pooling, Tensor};
+use halfstep_dense::Solver;
+use halfstep_graph::{Binding, DType, Error, Graph, Init, Pooling, Program, Step, Tensor};
 
-use crate::support::{Outcome, assert_close, noise, start};
+use crate::support::{Outcome, assert_close, assert_refused, noise, start};
 
 type Function = fn(&mut Graph, Tensor, Tensor) -> Result<Tensor, Error>;
 
@@ -116,5 +117,108 @@ fn look_ups_follow_their_differences_alone_and_in_pairs() -> Outcome {
             },
         )?;
     }
+    Ok(())
+}
+
+/// The values of a tensor in `f64`, after the steps `before`.
+fn evaluate(mut graph: Graph, before: Step, tensor: Tensor) -> Result<Vec<f64>, Error> {
+    let mut values = vec![0.0; graph.shape(tensor)?.iter().product()];
+    let read = graph.read("values", tensor)?;
+    graph.program("read", Program::sequence([before, read]))?;
+    start(&graph)?.run("read", &mut [Binding::output("values", &mut values)])?;
+    Ok(values)
+}
+
+#[test]
+fn a_gradient_through_factored_matrices_is_refused_in_every_order() -> Outcome {
+    // The loss solves with the outer factors. Their matrix is a solution from the inner ones, which factor `a`.
+    for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
+        let mut graph = Graph::new();
+        let a = graph.variable("a", DType::F64, &[2, 2], Init::ZEROS)?;
+        let b = graph.input("b", DType::F64, &[2, 2])?;
+        let inner = graph.factors("inner", 2, &Solver::new())?;
+        let outer = graph.factors("outer", 2, &Solver::new())?;
+        let shifted = graph.add(a, 1.0)?;
+        let solution = graph.solve(inner, b)?;
+        let x = graph.solve(outer, b)?;
+        let loss = graph.sum(x, None)?;
+        let mut declare = |part| match part {
+            0 => graph.factor(inner, shifted).map(drop),
+            1 => graph.factor(outer, solution).map(drop),
+            _ => graph.gradients(loss, &[a]).map(drop),
+        };
+        declare(order[0])?;
+        declare(order[1])?;
+        assert_refused(declare(order[2]), "depends on \"a\"");
+    }
+    Ok(())
+}
+
+#[test]
+fn gradients_beside_a_solve_or_behind_a_stop_are_given() -> Outcome {
+    let mut graph = Graph::new();
+    let a = graph.variable("a", DType::F64, &[1, 1], Init::fill(4.0))?;
+    let scale = graph.variable("scale", DType::F64, &[1, 1], Init::fill(3.0))?;
+    let b = graph.constant(DType::F64, &[1], Init::fill(2.0))?;
+    let factors = graph.factors("f", 1, &Solver::new())?;
+    let factor = graph.factor(factors, a)?;
+    let x = graph.solve(factors, b)?;
+    let loss = graph.multiply(x, scale)?;
+    assert_refused(graph.gradients(loss, &[a]), "through the matrix of a solve");
+    assert_refused(graph.gradients(loss, &[b]), "no gradient");
+    let by_scale = graph.gradients(loss, &[scale])?[0];
+
+    let stopped = graph.stop_gradient(x)?;
+    let loss = graph.multiply(stopped, a)?;
+    let by_a = graph.gradients(loss, &[a])?[0];
+    let both = graph.concatenate(&[by_scale, by_a], 0)?;
+    assert_close(&evaluate(graph, factor, both)?, &[0.5, 0.5], 1e-15, "beside a solve");
+    Ok(())
+}
+
+#[test]
+fn a_view_that_the_loss_did_not_use_gets_its_part_of_the_gradient() -> Outcome {
+    let mut graph = Graph::new();
+    let w = graph.variable("w", DType::F64, &[2, 3], Init::values(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]))?;
+    let squares = graph.square(w)?;
+    let loss = graph.sum(squares, None)?;
+    let transposed = graph.transpose(w)?;
+    let column = graph.slice(transposed, 0, 1..2)?;
+    let column = graph.reshape(column, &[2])?;
+    let gradient = graph.gradients(loss, &[column])?[0];
+    assert_eq!(evaluate(graph, Step::default(), gradient)?, [4.0, 10.0]);
+    Ok(())
+}
+
+#[test]
+fn the_gradient_by_a_target_probability_of_zero_is_its_logarithm() -> Outcome {
+    let mut graph = Graph::new();
+    let logits = graph.constant(DType::F64, &[3], Init::values(&[0.0, 0.0, f64::NEG_INFINITY]))?;
+    let targets = graph.constant(DType::F64, &[3], Init::values(&[1.0, 0.0, 0.0]))?;
+    let loss = graph.cross_entropy(logits, targets)?;
+    let gradient = graph.gradients(loss, &[targets])?[0];
+    let loss = graph.reshape(loss, &[1])?;
+    let both = graph.concatenate(&[loss, gradient], 0)?;
+    let log_two = std::f64::consts::LN_2;
+    assert_close(
+        &evaluate(graph, Step::default(), both)?,
+        &[log_two, log_two, log_two, 0.0],
+        1e-15,
+        "targets",
+    );
+    Ok(())
+}
+
+#[test]
+fn a_look_ups_gradient_cannot_be_differentiated_by_its_weights() -> Outcome {
+    let mut graph = Graph::new();
+    let table = graph.variable("table", DType::F32, &[2, 2], Init::ZEROS)?;
+    let weights = graph.variable("weights", DType::F32, &[2], Init::ZEROS)?;
+    let indices = graph.input("indices", DType::I32, &[2])?;
+    let pooled = graph.look_up(table, indices, Some(weights), Pooling::Sum, None)?;
+    let loss = graph.sum(pooled, None)?;
+    let by_table = graph.gradients(loss, &[table])?[0];
+    let total = graph.sum(by_table, None)?;
+    assert_refused(graph.gradients(total, &[weights]), "no gradient here");
     Ok(())
 }

@@ -1,6 +1,9 @@
 //! Optimizer steps on dense variables and on tables.
 
-use halfstep_graph::{Binding, DType, Graph, Init, Optimizer, Pooling, Program, Rule};
+use halfstep_dense::ErrorKind;
+use halfstep_graph::{
+    Binding, Compiler, DType, Engine, Error, Graph, Init, Model, Optimizer, Pooling, Program, Rule,
+};
 use halfstep_kernels::embedding::Decay;
 
 use crate::support::{Outcome, assert_close, assert_refused, kernels, noise, singles, start};
@@ -115,5 +118,77 @@ fn a_half_table_trains_in_memory_that_follows_the_batch_and_a_failed_step_change
         ],
     )?;
     assert!(losses[0] > 1.0 && losses[49] < 1e-4, "{losses:?}");
+    Ok(())
+}
+
+/// The bytes of every variable on every replica.
+fn snapshot(engine: &Engine<'_>) -> Result<Vec<Vec<u64>>, Error> {
+    let mut all = Vec::new();
+    for name in engine.executable().variables() {
+        let (dtype, shape) = engine.executable().variable(name)?;
+        let len = engine.replicas() * shape.iter().product::<usize>() * dtype.bytes();
+        let mut words = vec![0u64; len.div_ceil(8)];
+        engine.get_bytes(name, dtype, &mut bytemuck::cast_slice_mut(&mut words)[..len])?;
+        all.push(words);
+    }
+    Ok(all)
+}
+
+/// One step on two dense variables and two tables. Each replica's input `slopes` has a gradient for each of the four.
+fn four_updates(rule: Rule) -> Result<Graph, Error> {
+    let mut graph = Graph::new();
+    let slopes = graph.input("slopes", DType::F32, &[4])?;
+    let lr = graph.input("lr", DType::F32, &[])?;
+    let row = graph.constant(DType::I32, &[1], Init::ZEROS)?;
+    let mut variables = Vec::new();
+    let mut values = Vec::new();
+    for name in ["v", "w", "first table", "second table"] {
+        let variable = graph.variable(name, DType::F32, &[1, 1], Init::fill(1.0))?;
+        variables.push(variable);
+        if name.ends_with("table") {
+            values.push(graph.look_up(variable, row, None, Pooling::None, None)?);
+        } else {
+            values.push(variable);
+        }
+    }
+    let values = graph.concatenate(&values, 1)?;
+    let loss = graph.matmul(values, slopes)?;
+    let step = graph.minimize(loss, &variables, &Optimizer::new(rule, lr))?;
+    graph.program("step", step)?;
+    graph.per_replica("slopes")?;
+    Ok(graph)
+}
+
+#[test]
+fn a_step_that_is_not_finite_anywhere_changes_nothing_on_any_replica() -> Outcome {
+    for rule in [Rule::Sgd, Rule::Adagrad, Rule::Adam, Rule::RowwiseAdagrad, Rule::RowwiseAdam] {
+        for (replicas, optimize) in [(1, true), (3, true), (2, false)] {
+            let executable = Compiler::new().optimize(optimize).compile(&four_updates(rule)?)?;
+            let mut engine = Engine::new(&executable, &Model::new(replicas).threads(1))?;
+            let step = |engine: &mut Engine<'_>, slopes: &[f32], lr: f32| {
+                engine.run("step", &mut [Binding::input("slopes", slopes), Binding::input_scalar("lr", &lr)])
+            };
+            let sound = vec![0.5; 4 * replicas];
+            step(&mut engine, &sound, 10.0)?;
+            let before = snapshot(&engine)?;
+
+            for position in 0..sound.len() {
+                for slope in [f32::NAN, f32::NEG_INFINITY, f32::MAX] {
+                    let mut slopes = sound.clone();
+                    slopes[position] = slope;
+                    let error = step(&mut engine, &slopes, 10.0).unwrap_err();
+                    assert_eq!(error.kind(), ErrorKind::Untrustworthy, "{error}");
+                    assert_eq!(snapshot(&engine)?, before, "{rule:?}: {slope} at {position}");
+                }
+            }
+            assert_refused(
+                step(&mut engine, &sound, f32::NAN),
+                "\"v\" cannot take a step: its learning rate",
+            );
+            assert_eq!(snapshot(&engine)?, before);
+            step(&mut engine, &sound, 10.0)?;
+            assert_ne!(snapshot(&engine)?, before);
+        }
+    }
     Ok(())
 }

@@ -30,6 +30,11 @@ fn streams_are_checked_and_a_write_can_reach_one_slice() -> Outcome {
         "no input stream named \"table\"; there are: column",
     );
     assert_refused(engine.run("read", &mut [Binding::input("column", &[1, 2])]), "does not use");
+    assert_refused(
+        engine.run("both", &mut [Binding::input("column", &[1, 2]), Binding::input("column", &[1, 2])]),
+        "twice",
+    );
+    assert_refused(engine.run("both", &mut []), "needs the input \"column\"");
     assert_refused(engine.set("table", &[1]), "needs 6 values");
     assert_refused(engine.run_observed("read", &mut [], &AtomicBool::new(true)), "cancelled");
 
@@ -111,7 +116,10 @@ fn the_solver_reads_a_lent_matrix_in_place_and_gives_the_bits_of_the_direct_call
         engine.lend_matrix("b", b.borrowed())?;
         assert_refused(engine.run("solve", &mut []), "before they have been computed");
         engine.run("both", &mut [Binding::output("x", &mut x)])?;
-        assert_eq!(engine.borrows(a.values().as_ptr().addr()..a.values().as_ptr().addr() + 1), !also_summed);
+        assert_eq!(
+            engine.factors_borrow(a.values().as_ptr().addr()..a.values().as_ptr().addr() + 1),
+            !also_summed
+        );
         assert_close(&x, &expected, if also_summed { 1e-10 } else { 0.0 }, order);
         engine.run("factor", &mut [])?;
         engine.run("solve", &mut [Binding::output("x", &mut x)])?;
@@ -124,6 +132,39 @@ fn the_solver_reads_a_lent_matrix_in_place_and_gives_the_bits_of_the_direct_call
             ErrorKind::Untrustworthy
         );
         assert_refused(engine.run("solve", &mut []), "before they have been computed");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_run_gives_the_warnings_of_every_step_and_replica() -> Outcome {
+    const SOUND: [f64; 4] = [1.0, 0.0, 0.0, 1.0];
+    const DELICATE: [f64; 4] = [1.0, 1.0, 1.0, 1.0 + 1e-14];
+    const SINGULAR: [f64; 4] = [1.0; 4];
+    let mut graph = Graph::new();
+    let a = graph.input("a", DType::F64, &[2, 2])?;
+    let b = graph.constant(DType::F64, &[2], Init::fill(1.0))?;
+    let factors = graph.factors("f", 2, &Solver::new())?;
+    let x = graph.solve(factors, b)?;
+    let steps = Program::sequence([graph.factor(factors, a)?, graph.read("x", x)?]);
+    graph.program("twice", Program::repeat(2, steps))?;
+    graph.per_replica("a")?;
+
+    let mut engine = Engine::new(&Compiler::new().compile(&graph)?, &Model::new(2))?;
+    for (matrices, beginning) in [
+        ([DELICATE, SOUND, SOUND, SOUND], Some("the matrix is ill-conditioned")),
+        ([DELICATE; 4], Some("the matrix is ill-conditioned")),
+        ([SOUND; 4], None),
+        ([SOUND, SOUND, DELICATE, SOUND], Some("on replica 1, the matrix is ill-conditioned")),
+        ([DELICATE, SINGULAR, SOUND, SOUND], Some("the matrix is ill-conditioned")),
+    ] {
+        let result = engine.run("twice", &mut [Binding::input("a", matrices.as_flattened())]);
+        assert_eq!(result.is_err(), matrices.contains(&SINGULAR));
+        match (engine.warnings(), beginning) {
+            ([], None) => {}
+            ([warning], Some(beginning)) if warning.starts_with(beginning) => {}
+            (warnings, _) => panic!("{matrices:?} gave {warnings:?}"),
+        }
     }
     Ok(())
 }

@@ -1,8 +1,29 @@
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use halfstep_dense::Observer;
 use halfstep_graph::{Compiler, Cpu, Engine, Error, Executable, Graph};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 pub type Outcome = Result<(), Error>;
+
+/// Cancels once it has been asked a number of times.
+pub struct Impatient {
+    patience: usize,
+    questions: AtomicUsize,
+}
+
+impl Impatient {
+    pub fn after(patience: usize) -> Self {
+        Self { patience, questions: AtomicUsize::new(0) }
+    }
+}
+
+impl Observer for Impatient {
+    fn is_cancelled(&self) -> bool {
+        self.questions.fetch_add(1, Ordering::Relaxed) >= self.patience
+    }
+}
 
 pub fn noise(len: usize, seed: u64) -> Vec<f64> {
     let mut random = Pcg64Mcg::seed_from_u64(seed);

@@ -1,23 +1,10 @@
-//! Splits a line into cells, and tells numbers from words.
-//!
-//! The csv crate would need the separator beforehand, and cannot split on runs of spaces.
+//! Splits a row of a matrix into cells, and tells numbers from words.
 
 use std::iter;
 
 use crate::lines::is_comment;
 use crate::number;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Separator {
-    /// Each occurrence of this ASCII character ends a cell.
-    Each(u8),
-    /// Any run of spaces and tabs ends a cell.
-    Spaces,
-}
-
-pub(super) const COMMA: Separator = Separator::Each(b',');
-pub(super) const SEMICOLON: Separator = Separator::Each(b';');
-pub(super) const TAB: Separator = Separator::Each(b'\t');
+use crate::tabular::{Cut, Separator, closing_quote};
 
 /// A cell without its padding and quotes.
 #[derive(Clone, Copy)]
@@ -26,64 +13,41 @@ pub(super) struct Cell<'a> {
     pub quoted: bool,
 }
 
-impl Separator {
-    /// The cells of `line`, up to the last that holds anything.
-    pub(super) fn split(self, line: &str) -> impl Iterator<Item = Cell<'_>> {
-        let mut rest = self.trim_empty_cells(line);
-        iter::from_fn(move || {
-            rest = rest.trim_start_matches(|c: char| c.is_whitespace() && !self.is(c));
-            if rest.is_empty() {
-                return None;
-            }
-            let (cell, after) = self.split_first(rest);
-            rest = after;
-            let cell = cell.trim_end();
-            Some(match cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')) {
-                Some(inside) => Cell { text: inside.trim(), quoted: true },
-                None => Cell { text: cell, quoted: false },
-            })
-        })
-    }
-
-    fn split_first(self, text: &str) -> (&str, &str) {
-        // Separators count neither inside quotes nor inside the brackets of a complex number.
-        let enclosed = match text.as_bytes().first() {
-            Some(b'"') => closing_quote(text).unwrap_or(text.len()),
-            Some(b'(') => text.find(')').unwrap_or(text.len()),
-            _ => 0,
-        };
-        let end = match self {
-            Self::Each(byte) => memchr::memchr(byte, &text.as_bytes()[enclosed..]),
-            // A no-break space groups digits, so it must not split them.
-            Self::Spaces => memchr::memchr2(b' ', b'\t', &text.as_bytes()[enclosed..]),
-        };
-        end.map_or((text, ""), |at| (&text[..enclosed + at], &text[enclosed + at + 1..]))
-    }
-
-    fn trim_empty_cells(self, mut line: &str) -> &str {
-        loop {
-            line = line.trim_end_matches(|c: char| c.is_whitespace() || self.is(c));
-            match line.strip_suffix("\"\"") {
-                Some(before) if before.ends_with(|c| self.is(c)) => line = before,
-                _ => return line,
-            }
+/// The cells of `line`, up to the last that holds anything.
+pub(super) fn split(line: &str, separator: Separator) -> impl Iterator<Item = Cell<'_>> {
+    let mut rest = trim_empty_cells(line, separator);
+    iter::from_fn(move || {
+        rest = separator.skip_padding(rest);
+        if rest.is_empty() {
+            return None;
         }
-    }
+        let Cut { cell, rest: after } = separator.cut(rest, enclosed_len(rest));
+        rest = after.unwrap_or_default();
+        Some(match cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')) {
+            Some(inside) => Cell { text: inside.trim(), quoted: true },
+            None => Cell { text: cell, quoted: false },
+        })
+    })
+}
 
-    pub fn is(self, character: char) -> bool {
-        matches!(self, Self::Each(byte) if char::from(byte) == character)
+/// The bytes at the start of `text` that are within quotes, or within the brackets of a complex number. A row of a
+/// matrix never spans lines, so an unclosed quote or bracket reaches to the end of its line.
+fn enclosed_len(text: &str) -> usize {
+    match text.as_bytes().first() {
+        Some(b'"') => closing_quote(text).unwrap_or(text.len()),
+        Some(b'(') => text.find(')').unwrap_or(text.len()),
+        _ => 0,
     }
 }
 
-/// Where the quote that opens `text` is closed. Inside, a doubled quote stands for itself.
-pub(crate) fn closing_quote(text: &str) -> Option<usize> {
-    let mut from = 1;
+/// `line` without the empty cells at its end, quoted or not.
+fn trim_empty_cells(mut line: &str, separator: Separator) -> &str {
     loop {
-        let at = from + text[from..].find('"')?;
-        if !text[at + 1..].starts_with('"') {
-            return Some(at);
+        line = line.trim_end_matches(|c: char| c.is_whitespace() || separator.is(c));
+        match line.strip_suffix("\"\"") {
+            Some(before) if before.ends_with(|c| separator.is(c)) => line = before,
+            _ => return line,
         }
-        from = at + 2;
     }
 }
 

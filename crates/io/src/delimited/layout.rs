@@ -1,15 +1,10 @@
 //! Works out from the first lines of a file what separates its cells, where the values start, and whether the
 //! rows carry labels.
 
-use super::cells::{COMMA, Cell, Look, SEMICOLON, Separator, TAB, pieces};
+use super::cells::{Cell, Look, pieces, split};
 use crate::error::{Fault, ReadErrorKind};
 use crate::number;
-
-/// A line that is neither empty nor a comment.
-pub(super) struct Line {
-    pub number: u64,
-    pub text: String,
-}
+use crate::tabular::{Line, Separator, counts_from};
 
 pub(super) struct Layout {
     pub separator: Separator,
@@ -33,12 +28,12 @@ pub(super) enum Header {
 }
 
 impl Layout {
-    /// `declared` is the separator of a `sep=` line.
+    /// None of `lines` is empty or a comment. `declared` is the separator of a `sep=` line.
     pub fn of(lines: &[Line], declared: Option<Separator>) -> Result<Self, Fault> {
         let rows = surest_rows(lines);
         let first_row = rows.first().ok_or(ReadErrorKind::Empty)?;
         let separator = declared.unwrap_or_else(|| detect_separator(&rows));
-        let width = separator.split(first_row).count();
+        let width = split(first_row, separator).count();
 
         let Some(mut skipped) = lines.iter().position(|line| !is_text(&line.text, separator, width)) else {
             let last = &lines[lines.len() - 1];
@@ -73,26 +68,27 @@ fn is_value(text: &str) -> bool {
 
 /// A comma separates only where nothing else does, since it may be a decimal comma.
 fn detect_separator(rows: &[&str]) -> Separator {
-    let cells = |separator: Separator| rows.iter().flat_map(move |row| separator.split(row));
-    let splits = |separator: Separator, row: &str| separator.split(row).nth(1).is_some();
+    let cells = |separator: Separator| rows.iter().flat_map(move |row| split(row, separator));
+    let splits = |separator: Separator, row: &str| split(row, separator).nth(1).is_some();
     let holds_several =
         |cell: &Cell<'_>| !cell.quoted && cell.text.contains([' ', '\t']) && pieces(cell.text).all(is_value);
 
     if rows.iter().any(|row| row.contains(';')) {
-        return SEMICOLON;
+        return Separator::SEMICOLON;
     }
-    let has_tabs = rows.iter().all(|row| splits(TAB, row.trim_start()));
+    let has_tabs = rows.iter().all(|row| splits(Separator::TAB, row.trim_start()));
     let comma_ends_cell = cells(Separator::Spaces).any(|cell| cell.text.ends_with(','));
-    let has_commas = rows.iter().any(|row| splits(COMMA, row));
-    if comma_ends_cell || has_commas && !has_tabs && !cells(COMMA).any(|cell| holds_several(&cell)) {
-        return COMMA;
+    let has_commas = rows.iter().any(|row| splits(Separator::COMMA, row));
+    if comma_ends_cell || has_commas && !has_tabs && !cells(Separator::COMMA).any(|cell| holds_several(&cell))
+    {
+        return Separator::COMMA;
     }
     // A tab before every row is indentation. Before the first alone, it is the empty corner of a header.
     let indented = rows.len() > 1 && rows.iter().all(|row| row.starts_with('\t'));
     let mixed_with_spaces =
-        cells(TAB).filter(holds_several).any(|cell| !number::has_grouped_digits(cell.text));
-    if rows.iter().all(|row| splits(TAB, row)) && !indented && !mixed_with_spaces {
-        TAB
+        cells(Separator::TAB).filter(holds_several).any(|cell| !number::has_grouped_digits(cell.text));
+    if rows.iter().all(|row| splits(Separator::TAB, row)) && !indented && !mixed_with_spaces {
+        Separator::TAB
     } else {
         Separator::Spaces
     }
@@ -101,7 +97,8 @@ fn detect_separator(rows: &[&str]) -> Separator {
 /// Whether `line` is a title or a header, above rows of `width` cells. In doubt it is a row, since a faulty
 /// row then ends in an error, while a skipped one would change the matrix.
 fn is_text(line: &str, separator: Separator, width: usize) -> bool {
-    let looks = || separator.split(line).filter(|cell| !cell.text.is_empty()).map(|cell| Look::of(cell.text));
+    let looks =
+        || split(line, separator).filter(|cell| !cell.text.is_empty()).map(|cell| Look::of(cell.text));
     let count = |wanted| looks().filter(|&look| look == wanted).count();
     let (cells, words, values) = (looks().count(), count(Look::Word), count(Look::Value));
     let starts_with_word = looks().next() == Some(Look::Word);
@@ -123,9 +120,9 @@ fn is_text(line: &str, separator: Separator, width: usize) -> bool {
 /// What pandas writes for unnamed columns and rows: `,0,1,2` above rows that start with their labels.
 fn is_numbered_header(lines: &[Line], separator: Separator) -> bool {
     let [header, rows @ ..] = lines else { return false };
-    let mut names = separator.split(&header.text).map(|cell| cell.text);
+    let mut names = split(&header.text, separator).map(|cell| cell.text);
     let has_corner = names.next() == Some("");
-    let labels = || rows.iter().filter_map(|row| separator.split(&row.text).next()).map(|cell| cell.text);
+    let labels = || rows.iter().filter_map(|row| split(&row.text, separator).next()).map(|cell| cell.text);
     has_corner
         && counts_up(names)
         && (counts_up(labels()) || !rows.is_empty() && labels().all(|label| Look::of(label) == Look::Word))
@@ -134,13 +131,13 @@ fn is_numbered_header(lines: &[Line], separator: Separator) -> bool {
 /// Whether these are the integers from 0 or from 1, in order.
 fn counts_up<'a>(mut texts: impl Iterator<Item = &'a str>) -> bool {
     let Some(Ok(first @ 0..=1)) = texts.next().map(str::parse::<usize>) else { return false };
-    texts.zip(first + 1..).all(|(text, expected)| text.parse() == Ok(expected))
+    counts_from(first + 1, texts)
 }
 
 /// A separator at the end of a row means nothing, unless the header has a name for the cell after it.
 fn refuse_empty_last_column(header: &str, row: &Line, separator: Separator) -> Result<(), Fault> {
-    let cells = separator.split(&row.text).count();
-    let is_named = separator.split(header).nth(cells).is_some_and(|name| !name.text.is_empty());
+    let cells = split(&row.text, separator).count();
+    let is_named = split(header, separator).nth(cells).is_some_and(|name| !name.text.is_empty());
     if is_named && row.text.trim_end_matches([' ', '"']).ends_with(|c| separator.is(c)) {
         return Err(ReadErrorKind::EmptyCell(cells + 1).at(row.number));
     }
@@ -148,9 +145,9 @@ fn refuse_empty_last_column(header: &str, row: &Line, separator: Separator) -> R
 }
 
 fn classify_header(header: &str, rows: &[Line], separator: Separator, width: usize) -> Header {
-    let names: Vec<&str> = separator.split(header).map(|cell| cell.text).collect();
+    let names: Vec<&str> = split(header, separator).map(|cell| cell.text).collect();
     let has_label = |row: &Line| {
-        let mut cells = separator.split(&row.text);
+        let mut cells = split(&row.text, separator);
         let (Some(first), Some(second)) = (cells.next(), cells.next()) else { return false };
         first.quoted && !second.quoted && !first.text.contains(',') || Look::of(first.text) == Look::Word
     };

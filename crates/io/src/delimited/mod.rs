@@ -10,8 +10,7 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 
 use self::cells::pieces;
-pub(crate) use self::cells::{Separator, closing_quote};
-use self::layout::{Layout, Line};
+use self::layout::Layout;
 use self::table::Table;
 use crate::Matrix;
 use crate::draft::Draft;
@@ -19,21 +18,19 @@ use crate::error::{Fault, ReadErrorKind};
 use crate::limits::MATRIX_COLUMNS;
 use crate::lines::{Lines, before_comment, is_comment};
 use crate::number::{self, Shortest};
+use crate::tabular::{Line, SampleLimit, Separator};
 
-/// The layout is judged from the first lines, up to whichever of these is reached first.
-const SAMPLE_LINES: usize = 256;
-const SAMPLE_BYTES: usize = 1 << 20;
+const SAMPLE: SampleLimit = SampleLimit { lines: 256, bytes: 1 << 20 };
 
 pub(crate) fn read(mut lines: Lines<'_>) -> Result<Draft, Fault> {
     let mut declared = None;
     let mut sample = Vec::new();
     let mut bytes = 0;
-    // Three lines are needed however long they are: a header, and two rows to compare.
-    while (sample.len() < 3 || sample.len() < SAMPLE_LINES && bytes < SAMPLE_BYTES) && advance(&mut lines)? {
+    while SAMPLE.wants_more(sample.len(), bytes) && advance(&mut lines)? {
         // Judging the layout takes many passes over these lines. A value is up to two pieces.
         let columns = pieces(lines.text()).take(2 * MATRIX_COLUMNS + 2).count() / 2;
         ReadErrorKind::within(columns, MATRIX_COLUMNS, "columns").map_err(|kind| kind.at(lines.number()))?;
-        match declared_separator(lines.text()) {
+        match Separator::declared_by(lines.text()) {
             Some(separator) if sample.is_empty() => declared = Some(separator),
             _ => sample.push(Line { number: lines.number(), text: before_comment(lines.text()).to_owned() }),
         }
@@ -76,16 +73,6 @@ fn advance(lines: &mut Lines<'_>) -> Result<bool, Fault> {
         }
     }
     Ok(false)
-}
-
-/// The separator of Excel's `sep=;` line.
-pub(crate) fn declared_separator(line: &str) -> Option<Separator> {
-    let (key, rest) = line.trim_start().trim_start_matches('"').split_once('=')?;
-    match rest.bytes().next().filter(|_| key.eq_ignore_ascii_case("sep"))? {
-        b' ' => Some(Separator::Spaces),
-        byte @ (b',' | b';' | b'\t' | b'|' | b':') => Some(Separator::Each(byte)),
-        _ => None,
-    }
 }
 
 pub(crate) fn write(out: &mut impl Write, matrix: &Matrix<'_>, separator: char) -> io::Result<()> {

@@ -2,7 +2,7 @@
 
 use halfstep_kernels::memory::{MemoryError, require};
 
-use super::cells::{COMMA, Look, SEMICOLON, Separator};
+use super::cells::{Look, split};
 use super::layout::{Header, Layout};
 use super::one_column::OneColumn;
 use crate::Order;
@@ -10,6 +10,7 @@ use crate::draft::Draft;
 use crate::error::{Fault, ReadErrorKind, Token};
 use crate::limits::{MATRIX_COLUMNS, MATRIX_ROWS};
 use crate::number::{self, Numbers};
+use crate::tabular::{Separator, counts_from};
 
 /// `require` lets smaller requests pass unchecked, and many small steps could then exhaust memory.
 const GROWTH_MARGIN: u64 = 16 << 20;
@@ -47,7 +48,7 @@ impl Table {
             },
             numbers: Numbers::default(),
             one_column: OneColumn::new(
-                separator == COMMA && !separator_is_declared && !names_columns,
+                separator == Separator::COMMA && !separator_is_declared && !names_columns,
                 header == Header::OneShort,
             ),
             first_line: 0,
@@ -61,7 +62,7 @@ impl Table {
         self.one_column.weigh(row, line);
         let labels = usize::from(self.header == Header::RowLabels);
         let mut found = 0;
-        for (column, cell) in self.separator.split(row).enumerate().skip(labels) {
+        for (column, cell) in split(row, self.separator).enumerate().skip(labels) {
             if cell.text.is_empty() {
                 return Err(ReadErrorKind::EmptyCell(column + 1).at(line));
             }
@@ -74,9 +75,8 @@ impl Table {
         }
         if self.matrix.rows == 0 {
             (self.matrix.columns, self.first_line) = (found, line);
-            let counts =
-                self.separator.split(row).enumerate().all(|(column, cell)| cell.text.parse() == Ok(column));
-            self.starts_with_zero = self.separator.split(row).next().is_some_and(|cell| cell.text == "0");
+            let counts = counts_from(0, split(row, self.separator).map(|cell| cell.text));
+            self.starts_with_zero = split(row, self.separator).next().is_some_and(|cell| cell.text == "0");
             self.starts_with_count = counts && !matches!(self.header, Header::Full | Header::RowLabels);
         } else if found != self.matrix.columns {
             let (expected, first_line) = (self.matrix.columns, self.first_line);
@@ -131,7 +131,7 @@ impl Table {
 
     /// Semicolons come from places that write decimal commas, and group thousands with points.
     fn settle_decimal_marks(&mut self) -> Result<(), Fault> {
-        if self.separator != SEMICOLON {
+        if self.separator != Separator::SEMICOLON {
             return self.numbers.refuse_doubtful_comma();
         }
         if let Some(mark) = self.numbers.doubtful_comma().or(self.numbers.doubtful_point()) {
@@ -169,7 +169,7 @@ impl Table {
     /// A first column that counts the rows is dropped only where it has no name and a square remains.
     fn settle_counted_rows(&mut self) {
         let Draft { rows, columns, parts, values, notes, .. } = &mut self.matrix;
-        let counts_from = |first: usize| {
+        let numbers_rows_from = |first: usize| {
             values.iter().step_by(*columns * *parts).zip(first..).all(|(&value, row)| value == row as f64)
         };
         let may_have_index = match self.header {
@@ -177,7 +177,7 @@ impl Table {
             Header::Absent => self.starts_with_zero,
             Header::RowLabels => false,
         };
-        if !may_have_index || *rows < 2 || *columns < 2 || !(counts_from(0) || counts_from(1)) {
+        if !may_have_index || *rows < 2 || *columns < 2 || !(numbers_rows_from(0) || numbers_rows_from(1)) {
             return;
         }
         if self.header == Header::OneShort && *columns == *rows + 1 {

@@ -1,6 +1,6 @@
 //! The first line of a Matrix Market file, which says how to read the rest.
 
-use super::words;
+use super::words::words;
 use crate::Complex64;
 use crate::error::ReadErrorKind;
 

@@ -2,16 +2,18 @@
 
 mod banner;
 mod triangles;
+mod words;
 
 use std::io::{self, Write};
 
 pub(crate) use self::banner::is_banner;
 use self::banner::{Banner, Field, Layout, Object, Symmetry};
 use self::triangles::Triangles;
+use self::words::words;
 use crate::draft::{Draft, Wanted};
 use crate::error::{Fault, ReadErrorKind, Token};
 use crate::limits::{MATRIX_ROWS, REPEATS};
-use crate::lines::{Lines, before_comment, is_comment};
+use crate::lines::{Lines, is_comment};
 use crate::number::{self, Numbers};
 use crate::{Complex64, Matrix, Order};
 
@@ -217,13 +219,6 @@ fn parse_value(
         }
         _ => Ok(value),
     }
-}
-
-/// The words of a line, with empty ones for those that it lacks. `end` describes what should follow the last.
-fn words<'a, const N: usize>(line: &'a str, end: &'static str) -> Result<[&'a str; N], ReadErrorKind> {
-    let mut words = before_comment(line).split_whitespace();
-    let wanted = std::array::from_fn(|_| words.next().unwrap_or_default());
-    words.next().map_or(Ok(wanted), |extra| Err(ReadErrorKind::unexpected(end, extra)))
 }
 
 pub(crate) fn write(out: &mut impl Write, matrix: &Matrix<'_>) -> io::Result<()> {

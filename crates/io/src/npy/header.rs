@@ -3,11 +3,13 @@
 //! It is parsed here because npyz allocates whatever length a header claims, and multiplies the shape
 //! unchecked.
 
-use super::MAGIC;
 use super::element::Element;
 use crate::Order;
 use crate::error::ReadErrorKind::{self, DamagedHeader, UnsupportedType};
 use crate::source::Source;
+
+/// The first bytes of every `.npy` file.
+pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 
 /// The header of a plain array takes about a hundred bytes.
 const LONGEST: usize = 1 << 20;

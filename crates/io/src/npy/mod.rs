@@ -11,12 +11,11 @@ use halfstep_kernels::{Part, memory};
 
 use self::element::Element;
 use self::header::Header;
+pub(crate) use self::header::MAGIC;
 use crate::draft::{Draft, Wanted};
 use crate::error::{Fault, ReadErrorKind};
 use crate::source::Source;
 use crate::{Matrix, Order};
-
-pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 
 /// Values read at a time: few enough to be still in the cache when they are checked.
 const CHUNK: usize = 32 << 10;

@@ -1,12 +1,13 @@
 //! Rows that have been cut into cells.
-//!
-//! Lines are decoded before they come here, and runs of spaces can separate, so the csv crate does not fit.
 
 use std::ops::Range;
 
-use super::Syntax;
-use crate::delimited::{Separator, closing_quote};
+use halfstep_kernels::memory::MemoryError;
+
+use super::room;
+use super::syntax::{Feature, Syntax};
 use crate::error::ReadErrorKind;
+use crate::tabular::{Cut, Separator, closing_quote};
 
 /// Some consecutive rows of a file. Cells have lost their padding and their quotes.
 #[derive(Debug)]
@@ -20,11 +21,14 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub(super) fn with_room(rows: usize, width: usize) -> Self {
+    /// No rows yet, and room for about so many of this `width`.
+    pub(super) fn with_room(rows: usize, width: usize) -> Result<Self, MemoryError> {
         let cells = (rows * width).min(1 << 20);
-        let mut starts = Vec::with_capacity(cells + 1024);
-        starts.push(0);
-        Self { text: String::with_capacity(10 * cells), starts, rows: Vec::with_capacity(rows) }
+        let mut empty = Self { text: String::new(), starts: vec![0], rows: Vec::new() };
+        room::reserve_text(&mut empty.text, 10 * cells)?;
+        room::reserve(&mut empty.starts, cells + 1024)?;
+        room::reserve(&mut empty.rows, rows)?;
+        Ok(empty)
     }
 
     /// The number of rows.
@@ -68,6 +72,11 @@ impl Rows {
         self.starts[cell] as usize..self.starts[cell + 1] as usize - 1
     }
 
+    /// Whether the last cell of a row is empty.
+    pub(super) fn ends_empty(&self, row: usize) -> bool {
+        self.row(row).last().is_some_and(str::is_empty)
+    }
+
     /// Whether it is time to hand them on. A line is at most 4 MiB, so places stay far below 2³².
     pub(super) fn is_large(&self) -> bool {
         self.text.len() > 4 << 20
@@ -80,9 +89,24 @@ impl Rows {
         }
     }
 
-    /// Adds a row of delimited text, unless it ends within quotes.
-    pub(super) fn push_cells(&mut self, line: u64, text: &str, separator: Separator) -> bool {
+    /// Starts a row, with room for the cells of `text`. Every cell takes a separator there, but for the empty field
+    /// of a libsvm feature and a missing label.
+    fn start_row(&mut self, line: u64, text: &str) -> Result<(), MemoryError> {
+        room::reserve_text(&mut self.text, 2 * text.len() + 2)?;
+        room::reserve(&mut self.starts, text.len() + 2)?;
+        room::reserve(&mut self.rows, 1)?;
         self.rows.push((line, self.starts.len() - 1));
+        Ok(())
+    }
+
+    /// Adds a row of delimited text, and returns true, unless it ends within quotes.
+    pub(super) fn push_cells(
+        &mut self,
+        line: u64,
+        text: &str,
+        separator: Separator,
+    ) -> Result<bool, ReadErrorKind> {
+        self.start_row(line, text)?;
         match separator {
             // The usual line has neither quotes nor padding.
             Separator::Each(byte)
@@ -95,10 +119,10 @@ impl Rows {
             _ if self.push_carefully(text, separator).is_some() => {}
             _ => {
                 self.pop();
-                return false;
+                return Ok(false);
             }
         }
-        true
+        Ok(true)
     }
 
     /// Cells are short, so finding each separator on its own would mostly mispredict branches.
@@ -118,21 +142,21 @@ impl Rows {
         self.push(text);
     }
 
+    /// Returns `None` if a quote is not closed. Empty cells at the end of the line are kept: they are missing values.
     fn push_carefully(&mut self, text: &str, separator: Separator) -> Option<()> {
-        let ends_cell =
-            |c: char| separator.is(c) || separator == Separator::Spaces && matches!(c, ' ' | '\t');
         let mut rest = if separator == Separator::Spaces { text.trim() } else { text };
         loop {
-            rest = rest.trim_start_matches(|c: char| c.is_whitespace() && !separator.is(c));
-            let quoted = if rest.starts_with('"') { closing_quote(rest)? } else { 0 };
-            let end = rest[quoted..].find(ends_cell).map_or(rest.len(), |end| quoted + end);
-            match rest[..end].trim_end() {
-                cell if quoted > 0 && cell.len() == quoted + 1 => {
-                    self.push(cell[1..quoted].trim().replace("\"\"", "\"").as_str())
-                }
-                cell => self.push(cell),
+            rest = separator.skip_padding(rest);
+            let is_quoted = rest.starts_with('"');
+            let enclosed = if is_quoted { closing_quote(rest)? } else { 0 };
+            let Cut { cell, rest: after } = separator.cut(rest, enclosed);
+            // With more text after its closing quote, a cell keeps its quotes.
+            if is_quoted && cell.len() == enclosed + 1 {
+                self.push(&cell[1..enclosed].trim().replace("\"\"", "\""));
+            } else {
+                self.push(cell);
             }
-            let Some(after) = rest.get(end + 1..) else { return Some(()) };
+            let Some(after) = after else { return Some(()) };
             rest = after;
         }
     }
@@ -144,16 +168,19 @@ impl Rows {
         text: &str,
         syntax: Syntax,
     ) -> Result<(), ReadErrorKind> {
-        self.rows.push((line, self.starts.len() - 1));
+        self.start_row(line, text)?;
         let mut words = text.split_ascii_whitespace().peekable();
         self.push(words.next_if(|word| !word.contains(':')).unwrap_or_default());
         for word in words.filter(|word| !word.starts_with("qid:")) {
             let expected = if syntax == Syntax::Libffm { "field:feature:value" } else { "feature:value" };
-            let parts = feature(word).filter(|parts| parts[0].is_empty() == (syntax == Syntax::Libsvm));
-            parts
-                .ok_or_else(|| ReadErrorKind::unexpected(expected, word))?
-                .into_iter()
-                .for_each(|part| self.push(part));
+            match Feature::parse(word) {
+                Some(Feature { field, name, value }) if field.is_empty() == (syntax == Syntax::Libsvm) => {
+                    self.push(field);
+                    self.push(name);
+                    self.push(value);
+                }
+                _ => return Err(ReadErrorKind::unexpected(expected, word)),
+            }
         }
         Ok(())
     }
@@ -162,13 +189,4 @@ impl Rows {
         self.text.extend([cell, " "]);
         self.starts.push(self.text.len() as u32);
     }
-}
-
-/// The field, which may be missing, the feature and the value.
-pub(super) fn feature(word: &str) -> Option<[&str; 3]> {
-    let (names, value) = word.rsplit_once(':')?;
-    let (field, feature) = names.split_once(':').unwrap_or(("", names));
-    let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    (is_name(field) && is_name(feature) && !feature.is_empty() && !value.is_empty())
-        .then_some([field, feature, value])
 }

@@ -6,6 +6,9 @@ mod limits;
 mod matrix_market;
 mod npy;
 mod output;
+#[cfg(unix)]
+mod paths;
 mod properties;
+mod separators;
 mod streams;
 mod support;

@@ -1,6 +1,6 @@
 use std::fs;
 
-use halfstep_io::{Matrix, MatrixOutput, Order};
+use halfstep_io::{Matrix, MatrixOutput, Order, read_matrix};
 
 #[test]
 fn a_check_names_the_fault_and_leaves_nothing() {
@@ -60,4 +60,17 @@ fn modes_and_links_are_respected() {
     fs::set_permissions(path("x.txt"), PermissionsExt::from_mode(0o444)).unwrap();
     assert!(write(3.0).is_err());
     assert_eq!(fs::read_to_string(path("x.txt")).unwrap(), "2.0\n");
+}
+
+#[test]
+fn errors_and_notes_spell_out_the_control_characters_of_a_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a\x1b[2J\nb");
+    let unreadable = read_matrix(&path).unwrap_err().to_string();
+    let unwritable = MatrixOutput::check(path.join("x.csv")).unwrap_err().to_string();
+    fs::write(&path, "p,q\n1,2\n").unwrap();
+    let note = read_matrix(&path).unwrap().notes.remove(0);
+    for text in [unreadable, unwritable, note] {
+        assert!(text.contains(r"a\u{1b}[2J\nb") && !text.contains(char::is_control), "{text:?}");
+    }
 }

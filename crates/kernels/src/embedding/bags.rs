@@ -31,33 +31,53 @@ impl<'a> BagSlice<'a> {
 
     /// Panics unless every bag lies within `rows`, and names only rows below `limit`. Generated code relies on it.
     pub(super) fn assert_within(self, cpu: Cpu, limit: usize) {
-        let rows = &self.rows[self.bounds[0] as usize..self.bounds[self.count()] as usize];
-        let (descends, highest) = cpu.vectorized(
+        let descends = cpu.vectorized(
             #[inline(always)]
-            || {
-                let descends =
-                    self.bounds.iter().zip(&self.bounds[1..]).fold(false, |any, (a, b)| any | (a > b));
-                (descends, rows.iter().fold(0, |highest, &row| row.max(highest)))
-            },
+            || self.bounds.iter().zip(&self.bounds[1..]).fold(false, |any, (a, b)| any | (a > b)),
         );
-        assert!(!descends && (rows.is_empty() || (highest as usize) < limit), "bags outside the table");
+        assert!(!descends, "a bag ends before it starts");
+        assert_rows_below(
+            cpu,
+            &self.rows[self.bounds[0] as usize..self.bounds[self.count()] as usize],
+            limit,
+        );
     }
 
     pub(super) fn raw(self) -> RawBags {
         RawBags {
-            rows: self.rows.as_ptr(),
-            last_entry: self.rows.len().saturating_sub(1),
+            entries: RawEntries::of(self.rows),
             first_bound: self.bounds.as_ptr(),
             last_bound: &self.bounds[self.count()],
         }
     }
 }
 
-/// [`BagSlice`] as generated code reads it. It comes first in every kernel's arguments.
+/// Panics unless all `rows` are below `limit`.
+pub(super) fn assert_rows_below(cpu: Cpu, rows: &[u32], limit: usize) {
+    let highest = cpu.vectorized(
+        #[inline(always)]
+        || rows.iter().fold(0, |highest, &row| row.max(highest)),
+    );
+    assert!(rows.is_empty() || (highest as usize) < limit, "a row is outside the table");
+}
+
+/// The row of each entry, as generated code reads it. It comes first in every kernel's arguments.
 #[repr(C)]
-pub(super) struct RawBags {
+pub(super) struct RawEntries {
     pub(super) rows: *const u32,
     pub(super) last_entry: usize,
+}
+
+impl RawEntries {
+    pub(super) fn of(rows: &[u32]) -> Self {
+        Self { rows: rows.as_ptr(), last_entry: rows.len().saturating_sub(1) }
+    }
+}
+
+/// [`BagSlice`] as generated code reads it. It comes first in the arguments of a look-up.
+#[repr(C)]
+pub(super) struct RawBags {
+    pub(super) entries: RawEntries,
     pub(super) first_bound: *const u32,
     pub(super) last_bound: *const u32,
 }

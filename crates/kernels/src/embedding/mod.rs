@@ -5,7 +5,9 @@
 #[cfg(target_arch = "aarch64")]
 mod arm;
 mod bags;
+mod format;
 mod layout;
+mod noise;
 mod pool;
 mod rounding;
 mod rows;
@@ -16,7 +18,12 @@ mod update;
 mod x86;
 
 pub use bags::BagSlice;
+pub use format::Format;
+pub use noise::RandomKey;
 pub use pool::Pooler;
-pub use rounding::{RandomKey, Rounding};
-pub use rows::{Format, LARGEST_DIM, Rows, RowsError, RowsMut};
-pub use update::{Decay, RowUpdater, Rule, Step, Trainable};
+pub use rounding::Rounding;
+pub use rows::{LARGEST_DIM, Rows, RowsError, RowsMut};
+pub use update::{
+    Decay, RowState, RowUpdater, Rule, RuleDescription, Run, Runs, Step, Trainable, ValueState,
+    sums_of_squares,
+};

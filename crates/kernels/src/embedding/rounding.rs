@@ -1,27 +1,37 @@
-//! How an updated value returns to 16 bits, and where the random bits for that come from.
+//! How an updated value returns to 16 bits.
 //!
 //! Generated code does the same operations as the functions here.
 
-use super::Format;
-use crate::Cpu;
-use crate::precision::{from_f16, to_bf16, to_f16};
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::format::Format;
+use crate::number::precision::{from_f16, to_bf16, to_f16};
 
 const LARGEST_F16: f32 = 65_504.0;
 const LARGEST_BF16: f32 = f32::from_bits(0x7f7f_0000);
 const SIGN_AND_EXPONENT: u32 = 0xff80_0000;
 /// 2⁻¹⁴, below which the spacing of fp16 no longer shrinks.
-const SMALLEST_NORMAL_F16: u32 = 113 << 23;
-/// The bits of an `f32` that fp16 lacks.
-pub(super) const DROPPED_BY_F16: u32 = 13;
+const SMALLEST_NORMAL_F16: f32 = f32::from_bits(113 << 23);
+/// The most that can be added to the bits which bf16 drops without reaching half of its spacing.
+const ALMOST_HALF_OF_BF16: u32 = 0x7fff;
 
-/// What generated code keeps in registers: the bounds, and then two numbers for the rounding itself.
+/// What generated code keeps in registers to round to `format`.
 pub(super) fn constants(format: Format) -> &'static [u32] {
     match format {
         Format::F32 => &[],
         Format::F16 => {
-            const { &[LARGEST_F16.to_bits(), (-LARGEST_F16).to_bits(), SIGN_AND_EXPONENT, SMALLEST_NORMAL_F16] }
+            const { &[SIGN_AND_EXPONENT, SMALLEST_NORMAL_F16.to_bits(), (-SMALLEST_NORMAL_F16).to_bits()] }
         }
-        Format::Bf16 => const { &[LARGEST_BF16.to_bits(), (-LARGEST_BF16).to_bits(), 1, 0x7fff] },
+        Format::Bf16 => &[1, ALMOST_HALF_OF_BF16],
+    }
+}
+
+/// The largest finite value of `format`.
+pub(super) fn largest(format: Format) -> f32 {
+    match format {
+        Format::F32 => f32::MAX,
+        Format::F16 => LARGEST_F16,
+        Format::Bf16 => LARGEST_BF16,
     }
 }
 
@@ -40,97 +50,44 @@ pub enum Rounding {
 }
 
 impl Rounding {
+    /// Stores `values` as a row in `format`. `noise` gives a column's number from the [noise](super::noise).
+    pub(super) fn narrow(self, format: Format, values: &[f32], row: &mut [u8], noise: impl Fn(usize) -> u32) {
+        let halves = cast_slice_mut::<u8, u16>(row).iter_mut().zip(values).enumerate();
+        match format {
+            Format::F16 => {
+                halves.for_each(|(column, (bits, &value))| *bits = self.to_f16(value, noise(column)))
+            }
+            Format::Bf16 => {
+                halves.for_each(|(column, (bits, &value))| *bits = self.to_bf16(value, noise(column)))
+            }
+            Format::F32 => row.copy_from_slice(cast_slice(values)),
+        }
+    }
+
     #[inline(always)]
-    pub(super) fn to_f16(self, value: f32, random: u32) -> u16 {
+    pub(super) fn to_f16(self, value: f32, noise: u32) -> u16 {
         if value.is_nan() {
             return 0x7e00;
         }
         let mut value = value.clamp(-LARGEST_F16, LARGEST_F16);
         if self == Self::Stochastic {
-            // Bit 13 of `power` is worth the spacing of the result, for subnormals too. So this moves the value
-            // away from zero by a random fraction of that spacing.
+            // The spacing is a fixed share of `power`, for subnormals too. So this moves the value away from zero
+            // by a random fraction of the spacing.
             let power = f32::from_bits(value.to_bits() & SIGN_AND_EXPONENT);
-            let power = power.abs().max(f32::from_bits(SMALLEST_NORMAL_F16)).copysign(value);
-            value = (value - power) + f32::from_bits(power.to_bits() | random >> (32 - DROPPED_BY_F16));
+            let power = power.abs().max(SMALLEST_NORMAL_F16).copysign(value);
+            value = power.mul_add(f32::from_bits(noise), value);
         }
         let nearest = to_f16(value.clamp(-LARGEST_F16, LARGEST_F16));
         nearest - u16::from(self != Self::Nearest && from_f16(nearest).abs() > value.abs())
     }
 
     #[inline(always)]
-    pub(super) fn to_bf16(self, value: f32, random: u32) -> u16 {
+    pub(super) fn to_bf16(self, value: f32, noise: u32) -> u16 {
         let value = value.clamp(-LARGEST_BF16, LARGEST_BF16);
         match self {
-            Self::Stochastic => (value.to_bits().wrapping_add(random >> 16) >> 16) as u16,
+            Self::Stochastic => (value.to_bits().wrapping_add(noise) >> 16) as u16,
             Self::Nearest => to_bf16(value),
             Self::Truncate => (value.to_bits() >> 16) as u16,
         }
     }
-}
-
-/// Decides the random bits of one table in one step.
-///
-/// Each entry of a batch gets a seed that is a hash of the key, its row and its place. A column's bits are the top
-/// of that seed times the column's own odd multiplier, so a whole vector of them costs one multiplication.
-#[derive(Clone, Copy, Debug)]
-pub struct RandomKey {
-    bits: u64,
-    /// The number in the whole table of the first row here, and the distance between two.
-    shard: (u32, u32),
-}
-
-impl RandomKey {
-    /// The key for the `table`-th table.
-    pub fn new(seed: u64, step: u64, table: u64) -> Self {
-        Self { bits: [seed, step, table].into_iter().fold(0, |key, word| mix64(key ^ word)), shard: (0, 1) }
-    }
-
-    /// For one of `count` shards to which rows are dealt in turn. Each row keeps the bits that it has in the whole.
-    pub fn of_shard(self, (shard, count): (u32, u32)) -> Self {
-        Self { shard: (shard, count), ..self }
-    }
-
-    /// Sets the `seeds` of entries whose rows count from `first_row`. `place` gives an entry's place in its batch.
-    #[inline(always)]
-    pub fn seeds(
-        self,
-        cpu: Cpu,
-        first_row: u32,
-        rows: &[u32],
-        place: impl Fn(usize) -> u32,
-        seeds: &mut [u32],
-    ) {
-        let (low, high) = (self.bits as u32, (self.bits >> 32) as u32);
-        let first = first_row.wrapping_mul(self.shard.1).wrapping_add(self.shard.0);
-        cpu.vectorized(
-            #[inline(always)]
-            || {
-                for (entry, (seed, row)) in seeds.iter_mut().zip(rows).enumerate() {
-                    let of_row = mix32(row.wrapping_mul(self.shard.1).wrapping_add(first) ^ low);
-                    *seed = mix32((of_row ^ high).wrapping_add(place(entry).wrapping_mul(0x9e37_79b9)));
-                }
-            },
-        );
-    }
-}
-
-/// The multipliers of `dim` columns, and of the rest of their last vector.
-pub(super) fn column_multipliers(dim: usize) -> impl ExactSizeIterator<Item = u32> {
-    (0..dim.next_multiple_of(16)).map(|column| mix64(column as u64) as u32 | 1)
-}
-
-/// One step of SplitMix64.
-fn mix64(word: u64) -> u64 {
-    let word = word.wrapping_add(0x9e37_79b9_7f4a_7c15);
-    let word = (word ^ word >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let word = (word ^ word >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    word ^ word >> 31
-}
-
-/// The final mix of MurmurHash3.
-#[inline(always)]
-fn mix32(word: u32) -> u32 {
-    let word = (word ^ word >> 16).wrapping_mul(0x85eb_ca6b);
-    let word = (word ^ word >> 13).wrapping_mul(0xc2b2_ae35);
-    word ^ word >> 16
 }

@@ -1,70 +1,12 @@
 //! Borrowed rows of a table, in any of its formats.
 
-use std::fmt;
-
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-use super::Rounding;
-use crate::precision::{from_bf16, from_f16};
+use super::format::Format;
+use super::rounding::Rounding;
 
 /// The most values in a row.
 pub const LARGEST_DIM: usize = 1 << 24;
-
-/// How the values of a table are stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Format {
-    /// IEEE single precision.
-    F32,
-    /// IEEE half precision.
-    F16,
-    /// bfloat16.
-    Bf16,
-}
-
-impl Format {
-    /// Bytes in one value.
-    pub fn bytes(self) -> usize {
-        if self == Self::F32 { 4 } else { 2 }
-    }
-
-    /// The values of a row that is stored in this format.
-    pub(super) fn widen(self, row: &[u8], values: &mut [f32]) {
-        let halves = values.iter_mut().zip(cast_slice::<u8, u16>(row));
-        match self {
-            Self::F16 => halves.for_each(|(value, &bits)| *value = from_f16(bits)),
-            Self::Bf16 => halves.for_each(|(value, &bits)| *value = from_bf16(bits)),
-            Self::F32 => values.copy_from_slice(cast_slice(row)),
-        }
-    }
-
-    /// Stores `values` as a row in this format. `random` gives the random bits of a column.
-    pub(super) fn narrow(
-        self,
-        values: &[f32],
-        row: &mut [u8],
-        rounding: Rounding,
-        random: impl Fn(usize) -> u32,
-    ) {
-        let halves = cast_slice_mut::<u8, u16>(row).iter_mut().zip(values).enumerate();
-        match self {
-            Self::F16 => halves.for_each(|(j, (bits, &value))| *bits = rounding.to_f16(value, random(j))),
-            Self::Bf16 => halves.for_each(|(j, (bits, &value))| *bits = rounding.to_bf16(value, random(j))),
-            Self::F32 => row.copy_from_slice(cast_slice(values)),
-        }
-    }
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::F32 => "f32",
-            Self::F16 => "f16",
-            Self::Bf16 => "bf16",
-        })
-    }
-}
 
 /// Memory cannot be seen as the rows of a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -143,7 +85,8 @@ impl<'a> Rows<'a> {
         Some(values)
     }
 
-    pub(super) fn row_bytes(self) -> usize {
+    /// Bytes in a row.
+    pub fn row_bytes(self) -> usize {
         self.dim * self.format.bytes()
     }
 }
@@ -167,10 +110,11 @@ impl<'a> RowsMut<'a> {
 
     /// Sets every entry to the nearest that the format has to `value(row, column)`.
     pub fn fill_with(&mut self, mut value: impl FnMut(usize, usize) -> f32) {
-        let (mut values, row_bytes) = (vec![0.0; self.dim], self.view().row_bytes());
+        let mut values = vec![0.0; self.dim];
+        let row_bytes = self.view().row_bytes();
         for (index, row) in self.bytes.chunks_exact_mut(row_bytes).enumerate() {
             values.iter_mut().enumerate().for_each(|(column, entry)| *entry = value(index, column));
-            self.format.narrow(&values, row, Rounding::Nearest, |_| 0);
+            Rounding::Nearest.narrow(self.format, &values, row, |_| 0);
         }
     }
 

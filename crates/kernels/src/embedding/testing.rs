@@ -43,7 +43,8 @@ impl Guarded {
     }
 
     pub(super) fn table(format: Format, dim: usize) -> Self {
-        let (mut table, values) = (Self::new(&vec![0; ROWS * dim * format.bytes()]), noise(ROWS * dim, 2));
+        let mut table = Self::new(&vec![0; ROWS * dim * format.bytes()]);
+        let values = noise(ROWS * dim, 2);
         RowsMut::new(&mut table, format, dim).unwrap().fill_with(|row, column| values[row * dim + column]);
         table
     }

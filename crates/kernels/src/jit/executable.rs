@@ -5,7 +5,7 @@ use std::sync::{Once, OnceLock};
 
 use memmap2::{Mmap, MmapMut};
 
-use crate::fork::without_fork;
+use crate::os::fork::without_fork;
 
 /// Generated code, which stays mapped until the process ends.
 #[derive(Clone, Copy)]
@@ -17,7 +17,7 @@ impl Code {
         static WARNING: Once = Once::new();
         let warn = |error: &io::Error| {
             WARNING.call_once(|| {
-                super::warn(format_args!(
+                crate::os::warn(format_args!(
                     "no executable memory ({error}); using the slower portable kernels"
                 ));
             });

@@ -1,7 +1,8 @@
 //! Generates the micro-kernel for NEON. A step's words of A stay packed in a vector, and are used lane by lane.
 
-use super::tile::{Multiply, Tile};
+use super::tile::Tile;
 use crate::Precision;
+use crate::cpu::Multiply;
 use crate::jit::arm::{Assembler, Condition, V, X, ops};
 
 const A: X = X(0);
@@ -51,7 +52,8 @@ impl Generator {
         self.asm.offset(COMING, C, 0);
         for unroll in [UNROLL, 1] {
             self.asm.compare_with(STEPS, unroll);
-            let (too_few, top) = (self.asm.jump_forward(Condition::Below), self.asm.here());
+            let too_few = self.asm.jump_forward(Condition::Below);
+            let top = self.asm.here();
             if unroll > 1 {
                 // A row of C need not start on a cache line.
                 [0, 56].into_iter().for_each(|offset| self.asm.prefetch(false, COMING, offset));
@@ -77,7 +79,8 @@ impl Generator {
     }
 
     fn steps_by_lanes(&mut self, count: usize) {
-        let (family, mut loaded) = (self.tile.family, None);
+        let family = self.tile.family;
+        let mut loaded = None;
         let (multiplies, lanes) = match family.multiply {
             Multiply::F64 => (&[ops::FMA_F64_BY_LANE][..], 2),
             Multiply::LongF16 => (&ops::LONG_F16_BY_LANE[..], 8),
@@ -89,14 +92,15 @@ impl Generator {
                 self.load(V(OF_B + register), B, step * family.columns + register * lanes, lanes);
             }
             for (row, word) in (0..self.tile.rows).zip(step * family.rows..) {
-                let (first, of_a) = (word / lanes * lanes, V(OF_A + word / lanes % 4));
+                let first = word / lanes * lanes;
+                let of_a = V(OF_A + word / lanes % 4);
                 if loaded.replace(first) != Some(first) {
                     // Only six 16-bit words are rounded up. Scales follow them, which are in the strip.
                     self.load(of_a, A, first, lanes.min(count * family.rows - first).next_power_of_two());
                 }
                 for vector in 0..self.vectors {
-                    let (multiply, of_b) =
-                        (multiplies[vector % multiplies.len()], V(OF_B + vector / multiplies.len()));
+                    let multiply = multiplies[vector % multiplies.len()];
+                    let of_b = V(OF_B + vector / multiplies.len());
                     self.asm.by_lane(multiply, self.sum(row, vector), of_b, (of_a, word % lanes));
                 }
             }
@@ -134,10 +138,13 @@ impl Generator {
 
     /// By now `A` and `B` point at the scales. No FMA here, so that i16 gives the bits of the portable twin.
     fn subtract_sums(&mut self) {
-        let (multiply, [scale, own, old]) = (self.tile.family.multiply, [OF_A, OF_A + 1, OF_A + 2].map(V));
+        let multiply = self.tile.family.multiply;
+        let [scale, own, old] = [OF_A, OF_A + 1, OF_A + 2].map(V);
         let subtract = if multiply == Multiply::F64 { ops::SUBTRACT_F64 } else { ops::SUBTRACT_F32 };
-        for vector in (0..self.vectors).filter(|_| multiply.is_scaled()) {
-            self.asm.load(V(OF_B + vector), 16, B, 16 * vector);
+        if multiply.is_scaled() {
+            for vector in 0..self.vectors {
+                self.asm.load(V(OF_B + vector), 16, B, 16 * vector);
+            }
         }
         for row in 0..self.tile.rows {
             if multiply.is_scaled() {

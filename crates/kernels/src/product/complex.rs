@@ -11,12 +11,13 @@ use std::cell::RefCell;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::subtract_product;
+use crate::cpu::ALL_TILES;
 use crate::memory::Buffer;
-use crate::{Cpu, Machine, MatMut, MatRef, Order, Scalar};
+use crate::{Cpu, MatRef, Order, Scalar};
 
-/// Rows of A, or columns of B, that are in real form at a time. They fill whole strips of every family.
-pub(super) const LANES: usize = 96;
+/// Rows of A, or columns of B, that are in real form at a time. They fill whole strips of every family,
+/// since a complex column of B is two real ones.
+pub(super) const LANES: usize = ALL_TILES.common_multiple / 2;
 
 /// Calls `work` with [Aᵣ Aᵢ], in the order of `a`.
 pub(super) fn with_real_a<T: Scalar>(cpu: Cpu, a: MatRef<'_, T>, work: impl FnOnce(MatRef<'_, T::Real>)) {
@@ -82,48 +83,4 @@ fn with_scratch<R: Scalar>(len: usize, work: impl FnOnce(&mut [R])) {
         static SCRATCH: RefCell<Buffer<u8>> = RefCell::default();
     }
     SCRATCH.with_borrow_mut(|scratch| work(cast_slice_mut(scratch.at_least(len * size_of::<R>()))));
-}
-
-/// C ← C − A·B for a column-major C of a few columns. A is read as real where it lies, against two real columns
-/// for each of B.
-pub(super) fn subtract_thin<T: Scalar>(
-    machine: &Machine,
-    a: MatRef<'_, T>,
-    b: MatRef<'_, T>,
-    mut c: MatMut<'_, T>,
-) {
-    let (real, is_by_rows, count) = (a.in_parts(), a.order() == Order::RowMajor, 2 * b.columns());
-    let mut weights = Vec::with_capacity(real.columns() * count);
-    for (column, part) in (0..count).map(|index| (index / 2, index % 2)) {
-        for [x, y] in (0..b.rows()).map(|row| b[(row, column)].parts().map(T::Real::from_f64)) {
-            match is_by_rows {
-                true => weights.extend([[x, -y], [y, x]][part]),
-                false => weights.push([x, y][part]),
-            }
-        }
-    }
-    let mut sums = vec![T::Real::ZERO; real.rows() * count];
-    let mut sums = MatMut::new(&mut sums, real.rows(), count, Order::ColumnMajor);
-    let weights = MatRef::new(&weights, real.columns(), count, Order::ColumnMajor);
-    subtract_product(machine, real, weights, sums.reborrow());
-
-    for column in 0..c.columns() {
-        let target = cast_slice_mut::<T, [T::Real; 2]>(c.line(column));
-        let [first, second] = [0, 1].map(|part| sums.view().line(2 * column + part));
-        machine.cpu.vectorized(
-            #[inline(always)]
-            || {
-                if is_by_rows {
-                    for (to, (&x, &y)) in target.iter_mut().zip(first.iter().zip(second)) {
-                        *to = [to[0] + x, to[1] + y];
-                    }
-                    return;
-                }
-                let (by_real, by_imaginary) = (first.as_chunks::<2>().0, second.as_chunks::<2>().0);
-                for (to, (p, q)) in target.iter_mut().zip(by_real.iter().zip(by_imaginary)) {
-                    *to = [to[0] + (p[0] - q[1]), to[1] + (p[1] + q[0])];
-                }
-            },
-        );
-    }
 }

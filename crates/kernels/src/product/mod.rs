@@ -2,10 +2,15 @@
 
 #[cfg(target_arch = "aarch64")]
 mod arm;
+mod compensated;
 mod complex;
+mod complex_thin;
 mod general;
+mod in_place;
+mod kernel;
 mod pack;
 mod packed;
+mod parallel;
 mod portable;
 mod serial;
 mod thin;
@@ -13,6 +18,8 @@ mod tile;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+pub use compensated::{SplitSums, add_compensated_product};
 pub use general::subtract_product;
 pub use packed::PackedProduct;
+pub use parallel::ProductSplit;
 pub use serial::{Packing, ProductKernel};

@@ -2,26 +2,29 @@
 //!
 //! The loops are plain Rust compiled once for each instruction set, so all sets give the same bits.
 
-use bytemuck::{Pod, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-use super::tile::{Family, Multiply};
-use crate::precision::{to_bf16, to_f16, to_i16};
+use super::tile::Family;
+use crate::cpu::{ALL_TILES, Multiply};
+use crate::number::precision::{to_bf16, to_f16, to_i16};
 use crate::vector::prefetch;
-use crate::{Cpu, MatMut, MatRef, Order, Scalar, copy};
+use crate::{Cpu, MatMut, MatRef, Order, Precision, Scalar, copy};
 
 /// Lanes handled together: a multiple of every strip's width, and few enough to stay in cache between the pass
 /// that measures them and the pass that narrows them.
-pub(super) const BAND: usize = 192;
+pub(super) const BAND: usize = ALL_TILES.common_multiple;
 
 /// How many steps before its turn a line of the source is fetched.
 const AHEAD: usize = 2;
 
 /// Two vectors with 2-norms below this have an inner product, and partial sums, that fit an `i32`.
 const I16_NORM: f64 = 46_340.0;
+/// Winograd's inner product adds an entry of A to one of B, and two entries up to this have a sum that fits an `i16`.
+const I16_ENTRY: f64 = 16_383.0;
 /// Lanes with nothing larger are packed as zeros, since their scale would overflow.
 const NEGLIGIBLE: f32 = 1e-30;
 
-/// Packs `source`, which has one row for each step of the depth and one column for each lane, into strips of
+/// Packs the real `source`, which has one row for each step of the depth and one column for each lane, into strips of
 /// `width` lanes.
 pub(super) fn pack<T: Scalar>(
     cpu: Cpu,
@@ -30,6 +33,24 @@ pub(super) fn pack<T: Scalar>(
     source: MatRef<'_, T>,
     strips: &mut [u8],
 ) {
+    if T::PRECISION == Precision::F64 {
+        pack_f64(cpu, family, width, source.with_type(), strips);
+    } else {
+        pack_f32(cpu, family, width, source.with_type(), strips);
+    }
+}
+
+#[inline(never)]
+fn pack_f64(cpu: Cpu, family: Family, width: usize, source: MatRef<'_, f64>, strips: &mut [u8]) {
+    pack_bands(cpu, family, width, source, strips);
+}
+
+#[inline(never)]
+fn pack_f32(cpu: Cpu, family: Family, width: usize, source: MatRef<'_, f32>, strips: &mut [u8]) {
+    pack_bands(cpu, family, width, source, strips);
+}
+
+fn pack_bands<T: Scalar>(cpu: Cpu, family: Family, width: usize, source: MatRef<'_, T>, strips: &mut [u8]) {
     let strip_bytes = family.strip_bytes(width, source.rows());
     assert_eq!(strips.len(), source.columns().div_ceil(width) * strip_bytes);
     for (band, strips) in strips.chunks_mut(BAND / width * strip_bytes).enumerate() {
@@ -58,22 +79,26 @@ struct Band<'a, T> {
 impl<T: Scalar> Band<'_, T> {
     fn pack<const WIDTH: usize>(self, multiply: Multiply) {
         let pair =
-            |narrow: fn(f32) -> u16, [a, b]: [f32; 2]| bytemuck::cast::<_, u32>([narrow(a), narrow(b)]);
+            |narrow: fn(f32) -> u16, [a, b]: [f32; 2]| u32::from(narrow(a)) | u32::from(narrow(b)) << 16;
         match multiply {
             Multiply::F64 | Multiply::F32 => self.plain::<WIDTH>(),
             // These conditions keep code out of the builds that can never reach it.
             _ if size_of::<T>() != size_of::<f32>() => unreachable!("16-bit products are stored in f32"),
             Multiply::WidenedF16 | Multiply::LongF16 => {
-                self.narrow::<WIDTH, 1, _>(float_scale, |[a]| to_f16(a))
+                self.narrow::<WIDTH, 1, false, _>(float_scale, |[a]| to_f16(a))
             }
-            Multiply::WidenedBf16 => self.narrow::<WIDTH, 1, _>(float_scale, |[a]| to_bf16(a)),
-            Multiply::DotBf16 => self.narrow::<WIDTH, 2, _>(float_scale, |values| pair(to_bf16, values)),
+            Multiply::WidenedBf16 => self.narrow::<WIDTH, 1, false, _>(float_scale, |[a]| to_bf16(a)),
+            Multiply::DotBf16 => {
+                self.narrow::<WIDTH, 2, false, _>(float_scale, |values| pair(to_bf16, values))
+            }
             Multiply::PairedI16 | Multiply::DotI16 => {
-                self.narrow::<WIDTH, 2, _>(integer_scale, |values| pair(to_i16, values))
+                self.narrow::<WIDTH, 2, true, _>(integer_scale, |values| pair(to_i16, values))
             }
             _ if !cfg!(target_arch = "aarch64") => unreachable!("only NEON has the others"),
-            Multiply::LongI16 => self.narrow::<WIDTH, 1, _>(integer_scale, |[a]| to_i16(a)),
-            Multiply::MatrixBf16 => self.narrow::<WIDTH, 4, _>(float_scale, |values| values.map(to_bf16)),
+            Multiply::LongI16 => self.narrow::<WIDTH, 1, false, _>(integer_scale, |[a]| to_i16(a)),
+            Multiply::MatrixBf16 => {
+                self.narrow::<WIDTH, 4, false, _>(float_scale, |values| values.map(to_bf16))
+            }
         }
     }
 
@@ -84,7 +109,10 @@ impl<T: Scalar> Band<'_, T> {
         cpu.vectorized(
             #[inline(always)]
             || {
-                for step in (0..source.rows()).take_while(|_| side_by_side > 0) {
+                if side_by_side == 0 {
+                    return;
+                }
+                for step in 0..source.rows() {
                     if step + AHEAD < source.rows() {
                         prefetch(source.line(step + AHEAD));
                     }
@@ -110,69 +138,129 @@ impl<T: Scalar> Band<'_, T> {
         }
     }
 
-    /// `word` narrows the next `GROUP` scaled values of a lane.
-    fn narrow<const WIDTH: usize, const GROUP: usize, Word: Pod>(
+    /// `word` narrows the next `GROUP` scaled values of a lane. With `CORRECTS`, words are pairs of `i16`, and each lane
+    /// gets its correction for Winograd's inner product.
+    fn narrow<const WIDTH: usize, const GROUP: usize, const CORRECTS: bool, Word: Pod>(
         self,
         scale: impl Fn(f32, f64, usize) -> f32,
         word: impl Fn([f32; GROUP]) -> Word,
     ) {
-        let (source, depth, lanes) = (self.source, self.source.rows(), self.source.columns());
+        let Self { cpu, source, strips, strip_bytes } = self;
+        let source: MatRef<'_, f32> = source.with_type();
+        let depth = source.rows();
+        let lanes = source.columns();
+        let steps = depth.div_ceil(GROUP);
+        let step_bytes = WIDTH * size_of::<Word>();
         assert!(source.order() == Order::RowMajor, "narrowing needs contiguous lanes");
-        let single = |value: T| value.to_f64() as f32;
-        self.cpu.vectorized(
+        let Scales { factors, reciprocals } = Scales::new(cpu, source, scale);
+        cpu.vectorized(
             #[inline(always)]
             move || {
-                let (mut sizes, mut squares) = ([0; BAND], [0.0; BAND]);
-                for step in 0..depth {
-                    for ((size, square), &value) in sizes.iter_mut().zip(&mut squares).zip(source.line(step))
-                    {
-                        *size = single(value).size().max(*size);
-                        *square += value.to_f64() * value.to_f64();
-                    }
-                }
-
-                // A lane that is not finite gets a NaN scale, which spoils its products instead of hiding it.
-                let (mut factors, mut scales) = ([0.0; BAND], [0.0; BAND]);
-                for lane in 0..lanes {
-                    let largest = f32::from_size(sizes[lane]);
-                    if !largest.is_finite() {
-                        scales[lane] = f32::NAN;
-                    } else if largest > NEGLIGIBLE {
-                        factors[lane] = scale(largest, squares[lane], depth);
-                        scales[lane] = 1.0 / factors[lane];
-                    }
-                }
-
-                let zeros = [T::ZERO; BAND];
-                let mut words = [Word::zeroed(); BAND];
+                let zeros = [0.0; BAND];
+                let mut pair_of_steps = [[Word::zeroed(); BAND]; 2];
+                let mut corrections = [0i32; BAND];
                 assert!(lanes <= BAND);
-                for step in 0..depth.div_ceil(GROUP) {
+                for step in 0..steps {
                     let mut lines = [&zeros[..lanes]; GROUP];
                     for (line, row) in lines.iter_mut().zip(step * GROUP..depth) {
                         *line = &source.line(row)[..lanes];
                     }
+                    let words = &mut pair_of_steps[step % 2];
                     for lane in 0..lanes {
                         let mut values = [factors[lane]; GROUP];
                         for (value, line) in values.iter_mut().zip(lines) {
-                            *value *= single(line[lane]);
+                            *value *= line[lane];
                         }
                         words[lane] = word(values);
                     }
-                    spread::<WIDTH, _>(
-                        &words,
-                        self.strips,
-                        self.strip_bytes,
-                        step * WIDTH * size_of::<Word>(),
+                    spread::<WIDTH, _>(words, strips, strip_bytes, step * step_bytes);
+                    if CORRECTS && step % 2 == 1 {
+                        add_corrections(
+                            cast_slice(&pair_of_steps[0]),
+                            cast_slice(&pair_of_steps[1]),
+                            &mut corrections,
+                        );
+                    }
+                }
+                let end_of_steps = steps * step_bytes;
+                spread::<WIDTH, f32>(&reciprocals, strips, strip_bytes, end_of_steps);
+                if CORRECTS {
+                    spread::<WIDTH, i32>(
+                        &corrections,
+                        strips,
+                        strip_bytes,
+                        end_of_steps + WIDTH * size_of::<f32>(),
                     );
                 }
-                spread::<WIDTH, f32>(
-                    &scales,
-                    self.strips,
-                    self.strip_bytes,
-                    depth.div_ceil(GROUP) * WIDTH * size_of::<Word>(),
-                );
             },
         );
+    }
+}
+
+/// The scaling of each lane of a band.
+struct Scales {
+    /// What the entries are multiplied by before they are narrowed.
+    factors: [f32; BAND],
+    /// What the kernel multiplies the sums by.
+    reciprocals: [f32; BAND],
+}
+
+impl Scales {
+    /// `scale` gives a lane's factor from its largest entry, its sum of squares, and the depth.
+    fn new(cpu: Cpu, source: MatRef<'_, f32>, scale: impl Fn(f32, f64, usize) -> f32) -> Self {
+        let (sizes, squares) = measure_lanes(cpu, source);
+        let mut scales = Self { factors: [0.0; BAND], reciprocals: [0.0; BAND] };
+        for lane in 0..source.columns() {
+            let largest = f32::from_size(sizes[lane]);
+            if !largest.is_finite() {
+                // A NaN spoils the lane's products, instead of hiding the entry.
+                scales.reciprocals[lane] = f32::NAN;
+            } else if largest > NEGLIGIBLE {
+                scales.factors[lane] = scale(largest, squares[lane], source.rows());
+                scales.reciprocals[lane] = 1.0 / scales.factors[lane];
+            }
+        }
+        scales
+    }
+}
+
+/// The size of the largest entry of each lane, and the sum of its squares.
+fn measure_lanes(cpu: Cpu, source: MatRef<'_, f32>) -> ([i32; BAND], [f64; BAND]) {
+    /// Rows that are read side by side, which saves loads and stores of the results.
+    const ROWS: usize = 4;
+    let lanes = source.columns();
+    cpu.vectorized(
+        #[inline(always)]
+        move || {
+            let zeros = [0.0; BAND];
+            let mut sizes = [0; BAND];
+            let mut squares = [0.0; BAND];
+            assert!(lanes <= BAND);
+            for top in (0..source.rows()).step_by(ROWS) {
+                source.prefetch_short_lines(top + 2 * ROWS..top + 3 * ROWS);
+                let mut lines = [&zeros[..lanes]; ROWS];
+                for (line, row) in lines.iter_mut().zip(top..source.rows()) {
+                    *line = &source.line(row)[..lanes];
+                }
+                for lane in 0..lanes {
+                    for line in lines {
+                        sizes[lane] = line[lane].size().max(sizes[lane]);
+                        squares[lane] += f64::from(line[lane]) * f64::from(line[lane]);
+                    }
+                }
+            }
+            (sizes, squares)
+        },
+    )
+}
+
+/// Adds the inner product of each lane's words in two steps to its correction.
+#[inline(always)]
+fn add_corrections(first: &[i32], second: &[i32], corrections: &mut [i32; BAND]) {
+    for ((correction, &first), &second) in corrections.iter_mut().zip(first).zip(second) {
+        let low_halves = i32::from(first as i16) * i32::from(second as i16);
+        let high_halves = (first >> 16) * (second >> 16);
+        *correction = correction.wrapping_add(low_halves).wrapping_add(high_halves);
     }
 }
 
@@ -197,9 +285,9 @@ fn float_scale(largest: f32, _squares: f64, _depth: usize) -> f32 {
     f32::from_bits((2 * 127 + 14 - (largest.to_bits() >> 23)) << 23)
 }
 
-/// The largest factor that keeps every entry in an `i16`, and the 2-norm after rounding below [`I16_NORM`].
+/// The largest factor that keeps every entry within [`I16_ENTRY`], and the 2-norm after rounding below [`I16_NORM`].
 fn integer_scale(largest: f32, squares: f64, depth: usize) -> f32 {
     // Rounding moves each entry by at most a half. The further 1 covers the `f32` arithmetic.
     let norm = I16_NORM - 0.5 * (depth as f64).sqrt() - 1.0;
-    (norm / squares.sqrt()).min(f64::from(i16::MAX) / f64::from(largest)) as f32
+    (norm / squares.sqrt()).min(I16_ENTRY / f64::from(largest)) as f32
 }

@@ -3,15 +3,16 @@
 use std::marker::PhantomData;
 
 use super::complex;
+use super::kernel::Kernel;
 use super::pack::{BAND, pack};
-use super::tile::{Family, Kernel};
+use super::tile::Family;
 use crate::{Cpu, MatMut, MatRef, Precision, Scalar};
 
 /// C ← C − A·B at one depth, with A and B packed in one format and C stored as `T`.
 ///
 /// Packed operands are plain bytes, aligned to 8 at least, so they can be sent to another rank that uses the
 /// same instruction set. A piece of an operand that starts at a multiple of [`Self::SPLIT`] rows of A, or columns
-/// of B, can be packed and used on its own.
+/// of B, can be packed and used on its own. A packed A can also be used from any multiple of [`Cpu::tile_rows`] on.
 #[derive(Clone, Copy, Debug)]
 pub struct PackedProduct<T> {
     cpu: Cpu,
@@ -29,11 +30,6 @@ impl<T: Scalar> PackedProduct<T> {
     pub fn new(cpu: Cpu, precision: Precision, depth: usize) -> Self {
         assert!(precision.storage() == T::PRECISION && depth > 0);
         Self { cpu, family: Family::new(cpu, precision), depth: depth * T::PARTS, storage: PhantomData }
-    }
-
-    /// A packed A can also be used from any multiple of this many rows on.
-    pub fn rows_in_a_strip(&self) -> usize {
-        self.family.rows
     }
 
     /// Bytes in a packed A of `rows`.
@@ -105,7 +101,8 @@ impl<T: Scalar> PackedProduct<T> {
         let family = self.family;
         let columns = c.columns();
         let edge = (columns - 1) % family.columns + 1;
-        let (a_strip, b_strip) = (self.a_bytes(1), self.b_bytes(1));
+        let a_strip = self.a_bytes(1);
+        let b_strip = self.b_bytes(1);
         let whole_rows = c.rows() / family.rows * family.rows;
         let (a_whole, a_edge) = a.split_at(self.a_bytes(whole_rows));
         let (c_whole, c_edge) = c.split_rows(whole_rows);

@@ -2,19 +2,33 @@
 
 use bytemuck::{Pod, cast_slice};
 
-use super::tile::{Family, Multiply};
-use crate::precision::{from_bf16, from_f16};
-use crate::{MatMut, Scalar};
+use super::tile::Family;
+use crate::cpu::Multiply;
+use crate::number::precision::{from_bf16, from_f16};
+use crate::{MatMut, Precision, Scalar};
 
-/// With `VECTOR_BYTES`, a block of sums that fits sixteen 128-bit registers beside its operands.
-pub(super) const ROWS: usize = 4;
-pub(super) const VECTOR_BYTES: usize = 32;
+/// With 32 bytes of sums in each, so many rows fit sixteen 128-bit registers beside their operands.
+const ROWS: usize = 4;
 
 /// Subtracts the product of the strips `a` and `b` from `c`, whose columns fill whole vectors.
 pub(super) fn subtract<T: Scalar>(family: Family, steps: usize, a: &[u8], b: &[u8], c: MatMut<'_, T>) {
     let strips = Strips { family, steps, a, b };
-    match family.multiply {
-        Multiply::F64 => strips.subtract::<_, _, _, 4>(c, |sum: f64, a: f64, b| sum + a * b),
+    if T::PRECISION == Precision::F64 {
+        subtract_f64(strips, c.with_type())
+    } else {
+        subtract_f32(strips, c.with_type())
+    }
+}
+
+#[inline(never)]
+fn subtract_f64(strips: Strips<'_>, c: MatMut<'_, f64>) {
+    strips.subtract::<_, _, _, 4>(c, |sum: f64, a: f64, b| sum + a * b);
+}
+
+#[inline(never)]
+fn subtract_f32(strips: Strips<'_>, c: MatMut<'_, f32>) {
+    match strips.family.multiply {
+        Multiply::F64 => unreachable!("f64 products are stored in f64"),
         Multiply::F32 => strips.subtract::<_, _, _, 8>(c, |sum: f32, a: f32, b| sum + a * b),
         Multiply::WidenedF16 | Multiply::LongF16 => {
             strips.subtract::<_, _, _, 8>(c, |sum: f32, a, b| sum + from_f16(a) * from_f16(b))

@@ -8,14 +8,17 @@ use crate::{Cpu, MatMut, MatRef, Order, Scalar, vector};
 
 /// Room for packed operands, which grows as needed.
 #[derive(Debug, Default)]
-pub struct Packing(Buffer<u8>, Buffer<u8>);
+pub struct Packing {
+    a: Buffer<u8>,
+    b: Buffer<u8>,
+}
 
 impl Packing {
     /// Grows now, so that products of up to `rows × depth × columns` allocate nothing.
     pub fn reserve<T: Scalar>(&mut self, cpu: Cpu, rows: usize, depth: usize, columns: usize) {
         let product = PackedProduct::<T>::new(cpu, T::PRECISION, depth);
-        self.0.at_least(product.a_bytes(rows));
-        self.1.at_least(product.b_bytes(columns.min(product.cached_columns().max(64))));
+        self.a.at_least(product.a_bytes(rows));
+        self.b.at_least(product.b_bytes(columns.min(product.cached_columns().max(64))));
     }
 
     /// C ← C − A·B for a row-major C, in sweeps of `sweep` along the depth.
@@ -35,10 +38,10 @@ impl Packing {
         for start in (0..a.columns()).step_by(sweep) {
             let depth = start..a.columns().min(start + sweep);
             let product = PackedProduct::new(cpu, T::PRECISION, depth.len());
-            let packed_a = self.0.at_least(product.a_bytes(a.rows()));
+            let packed_a = self.a.at_least(product.a_bytes(a.rows()));
             product.pack_a(a.part(.., depth.clone()), packed_a);
             for (columns, c) in c.reborrow().column_chunks(width) {
-                let packed_b = self.1.at_least(product.b_bytes(columns.len()));
+                let packed_b = self.b.at_least(product.b_bytes(columns.len()));
                 product.pack_b(b.part(depth.clone(), columns), packed_b);
                 product.subtract(packed_a, packed_b, c);
             }
@@ -78,7 +81,8 @@ impl ProductKernel {
                 || c.iter_mut().for_each(|value| *value = T::ZERO - *value),
             );
         }
-        let b = b.without_gaps().filter(|_| b.columns() == 1).expect("one contiguous column");
+        assert_eq!(b.columns(), 1);
+        let b = b.without_gaps().expect("one contiguous column");
         match a.order() {
             Order::RowMajor => c.iter_mut().zip(a.lines()).for_each(|(c, row)| *c = vector::dot(cpu, row, b)),
             Order::ColumnMajor => {

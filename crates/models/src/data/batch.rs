@@ -2,15 +2,14 @@
 
 use std::path::Path;
 
-use halfstep_io::records::Rows;
+use halfstep_io::MemoryError;
+use halfstep_io::records::{Rows, room};
+use halfstep_kernels::memory;
 use rustc_hash::FxHashMap;
 
 use super::columns::Placement;
 use super::encoder::{Encoder, Kind, Sizes, feature_value, hash, number_of};
 use crate::Error;
-
-/// How far a feature's value may lie beyond the largest that training met.
-const LARGEST_SCALED: f32 = 2.0;
 
 /// Always of the graph's size. Rows from `rows` on are zeros.
 pub(crate) struct Batch {
@@ -28,10 +27,19 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    fn empty(rows: usize, Sizes { slots, numbers, is_sparse, .. }: Sizes) -> Self {
-        let [values, numbers, shares, labels, mask] =
-            [if is_sparse { slots } else { 0 }, numbers, slots, 1, 1].map(|width| vec![0.0; rows * width]);
-        Self { rows: 0, all_rows: 0, indices: vec![0; rows * slots], values, numbers, shares, labels, mask }
+    fn empty(rows: usize, sizes: Sizes) -> Result<Self, MemoryError> {
+        let batch = Self {
+            rows: 0,
+            all_rows: 0,
+            indices: memory::zeros(rows, sizes.slots)?,
+            values: memory::zeros(rows, if sizes.is_sparse { sizes.slots } else { 0 })?,
+            numbers: memory::zeros(rows, sizes.numbers)?,
+            shares: memory::zeros(rows, sizes.slots)?,
+            labels: memory::zeros(rows, 1)?,
+            mask: memory::zeros(rows, 1)?,
+        };
+        room::require(0)?;
+        Ok(batch)
     }
 
     /// Sets `numbers` from the bins that they fall into.
@@ -68,18 +76,17 @@ pub(crate) struct Batcher<'a> {
 }
 
 impl<'a> Batcher<'a> {
-    pub(crate) fn new(encoder: &'a Encoder, rows: usize) -> Self {
-        let (sizes, by_name) =
-            (encoder.sizes(), encoder.fields.iter().map(|field| &*field.name).zip(0..).collect());
-        Self {
+    pub(crate) fn new(encoder: &'a Encoder, rows: usize) -> Result<Self, MemoryError> {
+        let sizes = encoder.sizes();
+        Ok(Self {
             encoder,
             sizes,
-            batch: Batch::empty(rows, sizes),
+            batch: Batch::empty(rows, sizes)?,
             taken: vec![0; encoder.fields.len()],
-            by_name,
+            by_name: encoder.fields.iter().map(|field| &*field.name).zip(0..).collect(),
             unseen: 0,
             left_out: 0,
-        }
+        })
     }
 
     /// A row of the table, or a token that stands for one, for each column.
@@ -98,28 +105,27 @@ impl<'a> Batcher<'a> {
         }
         let slot = self.batch.rows * self.sizes.slots + own.first_slot + usize::from(*taken);
         (self.batch.indices[slot], self.batch.shares[slot]) = (row as i32, share);
-        self.batch.values[slot] =
-            (value / self.encoder.scales[row as usize]).clamp(-LARGEST_SCALED, LARGEST_SCALED);
+        self.batch.values[slot] = self.encoder.scaled(row, value);
         *taken += 1;
     }
 
     /// Returns the batch if this row fills it.
-    pub(super) fn end_row(&mut self, is_positive: Option<bool>) -> Option<Batch> {
+    pub(super) fn end_row(&mut self, is_positive: Option<bool>) -> Result<Option<Batch>, MemoryError> {
         let Batch { rows, labels, mask, .. } = &mut self.batch;
         (labels[*rows], mask[*rows]) = ((is_positive == Some(true)).into(), is_positive.is_some().into());
         *rows += 1;
         self.taken.fill(0);
-        if *rows == labels.len() { self.flush() } else { None }
+        if *rows == labels.len() { self.flush() } else { Ok(None) }
     }
 
     /// The batch so far, unless it is empty.
-    pub(crate) fn flush(&mut self) -> Option<Batch> {
-        (self.batch.rows > 0).then(|| self.take())
+    pub(crate) fn flush(&mut self) -> Result<Option<Batch>, MemoryError> {
+        if self.batch.rows == 0 { Ok(None) } else { self.take().map(Some) }
     }
 
-    pub(super) fn take(&mut self) -> Batch {
-        let next = Batch::empty(self.batch.labels.len(), self.sizes);
-        std::mem::replace(&mut self.batch, next)
+    pub(super) fn take(&mut self) -> Result<Batch, MemoryError> {
+        let next = Batch::empty(self.batch.labels.len(), self.sizes)?;
+        Ok(std::mem::replace(&mut self.batch, next))
     }
 
     /// Encodes one row of a file. Returns the batch if that fills it.
@@ -157,6 +163,6 @@ impl<'a> Batcher<'a> {
             .map(|position| self.encoder.classes.of(rows.cell(row, position)))
             .transpose()
             .map_err(refuse)?;
-        Ok(self.end_row(label.flatten()))
+        Ok(self.end_row(label.flatten())?)
     }
 }

@@ -2,8 +2,8 @@
 
 use halfstep_io::Token;
 use halfstep_io::records::{Records, Rows, Syntax};
-use serde::{Deserialize, Serialize};
 
+use super::names::Names;
 use crate::Options;
 
 const LABEL_NAMES: [&str; 4] = ["label", "click", "target", "y"];
@@ -19,18 +19,26 @@ pub(super) enum Forced {
     Category,
 }
 
+/// What a column is used as.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Label,
+    Dropped,
+    Field(Forced),
+}
+
 /// The columns of the training file.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct Schema {
     pub(crate) syntax: Syntax,
-    has_header: bool,
+    pub(crate) has_header: bool,
     /// Of every column, used or not.
-    pub(super) names: Vec<String>,
-    pub(super) own: Placement,
+    pub(crate) names: Vec<String>,
+    pub(crate) own: Placement,
 }
 
 /// Places in a row of some file.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct Placement {
     pub(crate) label: Option<usize>,
     /// For delimited text, that of each field.
@@ -44,21 +52,13 @@ impl Schema {
         first: &Rows,
         options: &Options,
     ) -> Result<(Self, Vec<Option<Forced>>), String> {
-        let (syntax, width, has_header) = (records.syntax(), records.width(), records.header().is_some());
+        let syntax = records.syntax();
+        let width = records.width();
+        let has_header = records.header().is_some();
         if syntax != Syntax::Delimited {
-            let names_columns = options.label.as_ref().is_some_and(|label| label != "1")
-                || [&options.categorical, &options.numeric, &options.drop].iter().any(|own| !own.is_empty());
-            let own = Self {
-                syntax,
-                has_header,
-                names: vec!["label".to_owned()],
-                own: Placement { label: Some(0), fields: Vec::new() },
-            };
-            return if names_columns {
-                Err("libsvm and libffm have no columns to choose".to_owned())
-            } else {
-                Ok((own, Vec::new()))
-            };
+            refuse_choices_of_columns(options)?;
+            let own = Placement { label: Some(0), fields: Vec::new() };
+            return Ok((Self { syntax, has_header, names: vec!["label".to_owned()], own }, Vec::new()));
         }
         let is_criteo = !has_header && is_criteo(width, first);
         let numbered = |position: usize| match position {
@@ -68,54 +68,50 @@ impl Schema {
             _ => format!("C{}", position - CRITEO.0),
         };
         let names = records.header().map_or_else(|| (0..width).map(numbered).collect(), <[_]>::to_vec);
+        let index = Names::new(&names);
         let find = |given: &String| {
-            let by_number = given
-                .parse::<usize>()
-                .ok()
-                .filter(|number| (1..=width).contains(number))
-                .map(|number| number - 1);
-            position(&names, given)
-                .or(by_number)
+            index
+                .find_by_name_or_number(given)
                 .ok_or_else(|| format!("there is no column {}; {}", Token::new(given), list(&names, first)))
         };
         let label = match &options.label {
             Some(given) => find(given)?,
-            None => LABEL_NAMES.iter().find_map(|name| position(&names, name)).ok_or_else(|| {
+            None => LABEL_NAMES.iter().find_map(|name| index.find(name)).ok_or_else(|| {
                 format!("choose the label with --label NAME or NUMBER; {}", list(&names, first))
             })?,
         };
-        let mut kinds: Vec<_> = (0..width)
-            .map(|position| {
-                is_criteo.then_some(if position <= CRITEO.0 { Forced::Number } else { Forced::Category })
-            })
-            .collect();
-        let (dropped, mut named) =
-            (options.drop.iter().map(find).collect::<Result<Vec<_>, _>>()?, vec![label]);
-        named.extend(&dropped);
-        for (given, kind) in [(&options.numeric, Forced::Number), (&options.categorical, Forced::Category)] {
-            for position in given.iter().map(find) {
-                named.push(position?);
-                kinds[named[named.len() - 1]] = Some(kind);
+        let mut roles = vec![None; width];
+        roles[label] = Some(Role::Label);
+        for (columns, role) in given_roles(options) {
+            for given in columns {
+                let position = find(given)?;
+                if roles[position].replace(role).is_some() {
+                    return Err(format!("the column {} is given two roles", Token::new(&names[position])));
+                }
             }
-        }
-        if let Some((_, &twice)) =
-            named.iter().enumerate().find(|&(index, position)| named[..index].contains(position))
-        {
-            return Err(format!("the column {} is given two roles", Token::new(&names[twice])));
         }
         let is_row_label =
             |position: usize| names[position].is_empty() || names[position].starts_with("Unnamed: ");
-        let fields: Vec<_> = (0..width)
-            .filter(|&position| position != label && !dropped.contains(&position) && !is_row_label(position))
-            .collect();
+        let mut fields = Vec::new();
+        let mut kinds = Vec::new();
+        for position in (0..width).filter(|&position| !is_row_label(position)) {
+            let kind = match roles[position] {
+                Some(Role::Label | Role::Dropped) => continue,
+                Some(Role::Field(kind)) => Some(kind),
+                None if !is_criteo => None,
+                None if position <= CRITEO.0 => Some(Forced::Number),
+                None => Some(Forced::Category),
+            };
+            fields.push(position);
+            kinds.push(kind);
+        }
         if !(1..=MOST_SLOTS).contains(&fields.len()) {
             return Err(format!(
                 "training needs from 1 to {MOST_SLOTS} columns beside the label, not {}",
                 fields.len()
             ));
         }
-        if let Some(&twice) =
-            fields.iter().chain([&label]).find(|&&own| position(&names, &names[own]) != Some(own))
+        if let Some(&twice) = fields.iter().chain([&label]).find(|&&own| index.find(&names[own]) != Some(own))
         {
             return Err(format!(
                 "two columns are named {}; --drop {} leaves out the second",
@@ -123,7 +119,6 @@ impl Schema {
                 twice + 1
             ));
         }
-        let kinds = fields.iter().map(|&position| kinds[position]).collect();
         Ok((Self { syntax, has_header, names, own: Placement { label: Some(label), fields } }, kinds))
     }
 
@@ -137,10 +132,22 @@ impl Schema {
         is_named && self.own.fields.len() == if self.syntax == Syntax::Delimited { fields } else { 0 }
     }
 
+    /// Whether `cells` are the header of the training file itself.
+    pub(super) fn is_own_header(&self, cells: &[&str]) -> bool {
+        self.has_header && cells.get(..self.names.len()).is_some_and(|cells| *cells == self.names[..])
+    }
+
+    /// Whether `records` have the layout of the training file itself.
+    pub(super) fn describes(&self, records: &Records<'_>) -> bool {
+        records.syntax() == self.syntax
+            && records.header().is_some() == self.has_header
+            && (self.syntax != Syntax::Delimited || records.width() == self.names.len())
+    }
+
     /// Whether a row of another file is its header, as far as the names tell.
     pub(crate) fn is_header(&self, cells: &[&str]) -> Option<bool> {
-        let found =
-            self.own.fields.iter().filter(|&&own| position(cells, &self.names[own]).is_some()).count();
+        let header = Names::new(cells);
+        let found = self.own.fields.iter().filter(|&&own| header.find(&self.names[own]).is_some()).count();
         (self.has_header && 2 * found > self.own.fields.len()).then_some(true)
     }
 
@@ -150,28 +157,16 @@ impl Schema {
             return Err(format!("it is {:?}, but the training file was {:?}", records.syntax(), self.syntax)
                 .to_lowercase());
         }
-        let (label, width) = (self.own.label.unwrap_or_default(), self.names.len());
-        let has_names = |header: &&[String]| {
-            self.has_header || self.own.fields.iter().all(|&own| position(header, &self.names[own]).is_some())
+        if self.syntax != Syntax::Delimited {
+            return Ok(self.own.clone());
+        }
+        let label = self.own.label.unwrap_or_default();
+        let width = self.names.len();
+        let has_names = |header: &Names<'_>| {
+            self.has_header || self.own.fields.iter().all(|&own| header.find(&self.names[own]).is_some())
         };
-        match records.header().filter(has_names) {
-            _ if self.syntax != Syntax::Delimited => Ok(self.own.clone()),
-            Some(header) => {
-                let find = |&own: &usize| {
-                    let name = &self.names[own];
-                    let found = position(header, name)
-                        .ok_or_else(|| format!("it lacks the column {}", Token::new(name)))?;
-                    if header[found + 1..].contains(&header[found]) && !self.names[own + 1..].contains(name) {
-                        Err(format!("two columns are named {}", Token::new(name)))
-                    } else {
-                        Ok(found)
-                    }
-                };
-                Ok(Placement {
-                    label: position(header, self.label()),
-                    fields: self.own.fields.iter().map(find).collect::<Result<_, _>>()?,
-                })
-            }
+        match records.header().map(Names::new).filter(has_names) {
+            Some(header) => self.locate_by_name(&header),
             None if records.width() == width => Ok(self.own.clone()),
             None if records.width() + 1 == width => Ok(Placement {
                 label: None,
@@ -183,12 +178,61 @@ impl Schema {
             )),
         }
     }
+
+    fn locate_by_name(&self, header: &Names<'_>) -> Result<Placement, String> {
+        let in_training = Names::new(&self.names);
+        let mut fields = Vec::new();
+        for &own in &self.own.fields {
+            let name = &self.names[own];
+            let found =
+                header.find(name).ok_or_else(|| format!("it lacks the column {}", Token::new(name)))?;
+            // If the training file repeated the name too, its first column of that name was the one used.
+            if header.is_repeated(found) && !in_training.is_repeated(own) {
+                return Err(format!("two columns are named {}", Token::new(name)));
+            }
+            fields.push(found);
+        }
+        Ok(Placement { label: header.find(self.label()), fields })
+    }
+
+    /// Whether every column that `options` name has the role that they give it, if the fields are of these `kinds`.
+    pub(super) fn follows(&self, kinds: impl Iterator<Item = Forced>, options: &Options) -> bool {
+        if self.syntax != Syntax::Delimited {
+            return refuse_choices_of_columns(options).is_ok();
+        }
+        if options.header.is_some_and(|given| given != self.has_header) {
+            return false;
+        }
+        let mut roles = vec![Role::Dropped; self.names.len()];
+        roles[self.own.label.unwrap_or_default()] = Role::Label;
+        for (kind, &position) in kinds.zip(&self.own.fields) {
+            roles[position] = Role::Field(kind);
+        }
+        let index = Names::new(&self.names);
+        let has_role = |given: &String, role| {
+            index.find_by_name_or_number(given).is_some_and(|position| roles[position] == role)
+        };
+        options.label.iter().all(|given| has_role(given, Role::Label))
+            && given_roles(options)
+                .iter()
+                .all(|(columns, role)| columns.iter().all(|given| has_role(given, *role)))
+    }
 }
 
-/// An exact match, or else one in any letter case.
-fn position(names: &[impl AsRef<str>], name: &str) -> Option<usize> {
-    let in_any_case = || names.iter().position(|own| own.as_ref().to_lowercase() == name.to_lowercase());
-    names.iter().position(|own| own.as_ref() == name).or_else(in_any_case)
+fn given_roles(options: &Options) -> [(&[String], Role); 3] {
+    [
+        (&options.drop, Role::Dropped),
+        (&options.numeric, Role::Field(Forced::Number)),
+        (&options.categorical, Role::Field(Forced::Category)),
+    ]
+}
+
+fn refuse_choices_of_columns(options: &Options) -> Result<(), String> {
+    let names_label = options.label.as_ref().is_some_and(|label| label != "1");
+    if names_label || given_roles(options).iter().any(|(columns, _)| !columns.is_empty()) {
+        return Err("libsvm and libffm have no columns to choose".to_owned());
+    }
+    Ok(())
 }
 
 fn list(names: &[String], first: &Rows) -> String {

@@ -1,28 +1,30 @@
 //! Which row of the table each cell gets. It is part of a model's file.
 
-use halfstep_io::Token;
-use halfstep_io::records::{Rows, Syntax, is_missing, parse_number};
+use halfstep_io::records::{Rows, Syntax, is_missing, parse_number, room};
+use halfstep_io::{MemoryError, Token};
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::columns::{MOST_SLOTS, Schema};
+use super::columns::{Forced, MOST_SLOTS, Schema};
 use super::labels::Classes;
-use super::vocabulary::OVERFLOW;
-use crate::Column;
+use crate::{Column, Options};
 
-#[derive(Debug, Serialize, Deserialize)]
+/// Marks a token that holds a number or a hash, in the place of an entry's index.
+pub(super) const OVERFLOW: u32 = 1 << 31;
+/// How far a feature's value may lie beyond the largest that training met.
+const LARGEST_SCALED: f32 = 2.0;
+
+#[derive(Debug)]
 pub(crate) struct Encoder {
     pub(crate) schema: Schema,
     pub(crate) classes: Classes,
     pub(crate) fields: Vec<Field>,
     /// For libsvm and libffm, the size of the largest value that each row of the table has met.
-    #[serde(skip)]
     pub(crate) scales: Vec<f32>,
 }
 
 /// What a graph must know of the data.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Sizes {
     pub(crate) table_rows: usize,
     /// The embeddings in a row of the data.
@@ -34,20 +36,17 @@ pub(crate) struct Sizes {
 
 /// A column, a field of libffm, or all of libsvm. Its first row in the table is for missing numbers, or for unseen
 /// categories. The table's own first row is for empty slots.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub(crate) struct Field {
     pub(crate) name: String,
     pub(crate) kind: Kind,
     /// The most values that it has in a row of the data.
     pub(crate) slots: u16,
-    #[serde(skip)]
     pub(crate) first_row: u32,
-    #[serde(skip)]
     pub(crate) first_slot: usize,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug)]
 pub(crate) enum Kind {
     /// Each bin but the first starts at an edge.
     Number { edges: Vec<f32> },
@@ -56,14 +55,19 @@ pub(crate) enum Kind {
         known: u32,
         buckets: u32,
         /// The number of each known category, by its hash.
-        #[serde(skip)]
         numbers: FxHashMap<u64, u32>,
     },
 }
 
 impl Kind {
-    pub(super) fn category(hashes: Vec<u64>, buckets: u32) -> Self {
-        Self::Category { known: hashes.len() as u32, buckets, numbers: hashes.into_iter().zip(0..).collect() }
+    /// Categories whose known ones have these `hashes`, in the order of their rows.
+    pub(crate) fn category(hashes: &[u64], buckets: u32) -> Result<Self, MemoryError> {
+        let mut numbers = FxHashMap::default();
+        let needed = hashes.len() as u128 * size_of::<(u64, u32)>() as u128;
+        numbers.try_reserve(hashes.len()).map_err(|_| MemoryError { needed, available: None })?;
+        room::require(0)?;
+        numbers.extend(hashes.iter().copied().zip(0..));
+        Ok(Self::Category { known: hashes.len() as u32, buckets, numbers })
     }
 }
 
@@ -134,37 +138,44 @@ impl Encoder {
         Ok(())
     }
 
-    /// Completes one that was read from a file, whose `hashes` are those that [`Self::hashes`] gave.
-    pub(crate) fn restore(&mut self, mut hashes: &[u64], scales: Vec<f32>) -> Result<(), String> {
-        let is_sparse = self.is_sparse();
-        let fits = |field: &Field| {
-            if is_sparse { matches!(field.kind, Kind::Category { .. }) } else { field.slots == 1 }
+    /// Whether the parts of one that was read from a file, and laid out, fit each other.
+    pub(crate) fn is_sound(&self) -> bool {
+        let fields_fit = if self.is_sparse() {
+            self.fields.iter().all(|field| matches!(field.kind, Kind::Category { .. }))
+        } else {
+            self.fields.iter().all(|field| field.slots == 1)
         };
-        let mut is_sound = self.schema.is_sound(self.fields.len()) && self.fields.iter().all(fits);
-        for field in &mut self.fields {
-            if let Kind::Category { known, buckets, .. } = field.kind {
-                let own = hashes.split_off(..known as usize);
-                is_sound &= own.is_some();
-                field.kind = Kind::category(own.unwrap_or_default().into(), buckets);
-            }
-        }
-        self.lay_out()?;
-        is_sound &= hashes.is_empty() && scales.len() == if is_sparse { self.sizes().table_rows } else { 0 };
-        self.scales = scales;
-        if is_sound { Ok(()) } else { Err("its encoder contradicts itself".to_owned()) }
+        let scales = if self.is_sparse() { self.sizes().table_rows } else { 0 };
+        fields_fit && self.scales.len() == scales && self.schema.is_sound(self.fields.len())
     }
 
-    /// Of all known categories, in the order of their rows.
-    pub(crate) fn hashes(&self) -> Vec<u64> {
+    /// Whether every column that `options` name has the role here that they give it.
+    pub(crate) fn follows(&self, options: &Options) -> bool {
+        let kinds = self.fields.iter().map(|field| match field.kind {
+            Kind::Number { .. } => Forced::Number,
+            Kind::Category { .. } => Forced::Category,
+        });
+        self.schema.follows(kinds, options)
+    }
+
+    /// The hashes of all known categories, in the order of their rows.
+    pub(crate) fn hashes(&self) -> Result<Vec<u64>, MemoryError> {
         let mut hashes = Vec::new();
         for field in &self.fields {
-            let (Kind::Category { known, numbers, .. }, first) = (&field.kind, hashes.len()) else {
-                continue;
-            };
+            let Kind::Category { known, numbers, .. } = &field.kind else { continue };
+            let first = hashes.len();
+            room::reserve(&mut hashes, *known as usize)?;
             hashes.resize(first + *known as usize, 0);
-            numbers.iter().for_each(|(&hash, &number)| hashes[first + number as usize] = hash);
+            for (&hash, &number) in numbers {
+                hashes[first + number as usize] = hash;
+            }
         }
-        hashes
+        Ok(hashes)
+    }
+
+    /// What a feature of libsvm or libffm with this `value` multiplies its `row` of the table by.
+    pub(super) fn scaled(&self, row: u32, value: f32) -> f32 {
+        (value / self.scales[row as usize]).clamp(-LARGEST_SCALED, LARGEST_SCALED)
     }
 
     pub(crate) fn is_sparse(&self) -> bool {
@@ -248,7 +259,8 @@ pub(super) fn number_of(cell: &str, has_decimal_commas: bool, column: &str) -> R
 
 pub(super) fn not_a_number(cell: &Token, column: &str) -> String {
     format!(
-        "{cell} is not a finite number, as the other values of {} are; training with --categorical takes a column as categories",
+        "{cell} is not a finite number, as the other values of {} are; \
+         training with --categorical takes a column as categories",
         Token::new(column)
     )
 }

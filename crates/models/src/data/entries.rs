@@ -3,6 +3,7 @@
 //! With the standard map and a list of counts beside it, each cell waited for memory three times.
 
 use bytemuck::{Pod, Zeroable};
+use halfstep_io::records::room;
 use halfstep_kernels::memory::{Buffer, MemoryError};
 use halfstep_kernels::vector::prefetch;
 
@@ -60,28 +61,37 @@ impl Entries {
         Some(&mut self.slots[slot]).filter(|entry| entry.ordinal > 0)
     }
 
+    /// Makes room for `more` entries.
+    pub(super) fn reserve(&mut self, more: usize) -> Result<(), MemoryError> {
+        let needed = 2 * (self.len + more);
+        if needed <= self.slots.len() {
+            return Ok(());
+        }
+        let larger = Buffer::zeros(needed.next_power_of_two().max(16), 1)?;
+        room::require(0)?;
+        let old = std::mem::replace(&mut self.slots, larger);
+        for &entry in old.iter().filter(|entry| entry.ordinal > 0) {
+            self.place(entry);
+        }
+        Ok(())
+    }
+
     /// Adds one that is not there yet.
     pub(super) fn insert(&mut self, hash: u64, number: f32) -> Result<(), MemoryError> {
-        if 2 * self.len >= self.slots.len() {
-            let room = Buffer::zeros((2 * self.slots.len()).max(16), 1)?;
-            std::mem::replace(&mut self.slots, room)
-                .iter()
-                .filter(|entry| entry.ordinal > 0)
-                .for_each(|&entry| self.place(entry));
-        }
+        self.reserve(1)?;
         self.len += 1;
         self.place(Entry { hash, counts: [0; 2], number, ordinal: self.len as u32 });
         Ok(())
     }
 
     /// By their tokens.
-    pub(super) fn in_order(&self) -> Vec<Entry> {
-        let mut all = vec![Entry::zeroed(); self.len];
+    pub(super) fn in_order(&self) -> Result<Vec<Entry>, MemoryError> {
+        let mut all = room::zeros(self.len)?;
         self.slots
             .iter()
             .filter(|entry| entry.ordinal > 0)
             .for_each(|&entry| all[entry.token() as usize] = entry);
-        all
+        Ok(all)
     }
 
     fn place(&mut self, entry: Entry) {

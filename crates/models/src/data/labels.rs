@@ -2,10 +2,9 @@
 
 use halfstep_io::Token;
 use halfstep_io::records::{is_missing, parse_number};
-use serde::{Deserialize, Serialize};
 
 /// The negative class and the positive one.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct Classes(pub(crate) [String; 2]);
 
 impl Classes {
@@ -66,6 +65,12 @@ impl Tally {
                 Ok(self.0.len() - 1)
             }
         }
+    }
+
+    /// The number of the positive one of `classes`, if they are those that were met.
+    pub(super) fn positive_of(&self, classes: &Classes) -> Option<usize> {
+        let number = |name: &String| self.0.iter().position(|class| class.0 == *name);
+        number(&classes.0[0]).and(number(&classes.0[1]))
     }
 
     /// The classes, and the number of the positive one: a word such as yes, or else the rarer.

@@ -5,10 +5,13 @@
 
 mod batch;
 mod columns;
+mod conclude;
 mod encoder;
 mod entries;
+mod holdout;
 mod inference;
 mod labels;
+mod names;
 mod scan;
 mod set;
 mod spill;
@@ -17,8 +20,10 @@ mod vocabulary;
 use std::ops::ControlFlow;
 
 pub(crate) use self::batch::{Batch, Batcher};
-pub(crate) use self::encoder::{Encoder, Sizes};
-pub(crate) use self::set::{DataSet, Part};
+pub(crate) use self::columns::{Placement, Schema};
+pub(crate) use self::encoder::{Encoder, Field, Kind, Sizes};
+pub(crate) use self::labels::Classes;
+pub(crate) use self::set::{DataSet, Encoding, Part};
 use crate::Watcher;
 
 /// Rows that are read at a time.

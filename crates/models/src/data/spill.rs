@@ -7,6 +7,7 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::sync::{Mutex, PoisonError};
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use halfstep_io::records::room;
 use halfstep_kernels::vector::prefetch;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
@@ -60,6 +61,7 @@ impl Spill {
             self.written += shard.rest.len() as u64;
             shard.rest.clear();
         }
+        room::reserve(&mut shard.rest, 1 + row.len())?;
         shard.rest.push(row.len() as u32);
         shard.rest.extend_from_slice(row);
         self.rows += 1;
@@ -83,19 +85,25 @@ impl Spill {
                 let (mut file, start) =
                     (self.file.lock().unwrap_or_else(PoisonError::into_inner), words.len());
                 let file = file.as_mut().expect("a block has been written");
+                room::reserve(&mut words, len)?;
                 words.resize(start + len, 0);
                 file.seek(SeekFrom::Start(4 * first))
                     .and_then(|_| file.read_exact(cast_slice_mut(&mut words[start..])))
                     .map_err(Error::Spill)?;
             }
-            words.extend(shard.rest.iter().take(if part == 0 { usize::MAX } else { 0 }));
+            if part == 0 {
+                room::reserve(&mut words, shard.rest.len())?;
+                words.extend_from_slice(&shard.rest);
+            }
             if 2 * words.len() < WINDOW && index + 1 < order.len() {
                 continue;
             }
-            starts.extend(
-                std::iter::successors(Some(0), |&start| Some(start + 1 + *words.get(start)? as usize))
-                    .take_while(|&start| start < words.len()),
-            );
+            let mut start = 0;
+            while start < words.len() {
+                room::reserve(&mut starts, 1)?;
+                starts.push(start);
+                start += 1 + words[start] as usize;
+            }
             starts.shuffle(&mut random);
             for (turn, &start) in starts.iter().enumerate() {
                 let row = |start: usize| &words[start + 1..][..words[start] as usize];

@@ -3,70 +3,79 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use halfstep_dense::ErrorKind;
-use halfstep_graph::{Engine, Executable};
-use halfstep_kernels::memory::Buffer;
+use halfstep_graph::{DType, Engine, ErrorKind, Executable};
+use halfstep_io::records::room;
 
-use super::checkpoint::{Checkpoints, State};
+use super::checkpoint::Checkpoints;
+use super::{Plan, Snapshot, State};
 use crate::data::{Batch, DataSet, Part};
-use crate::model::{Weights, restore};
+use crate::model::restore;
 use crate::network::Network;
+use crate::options::Stopping;
 use crate::overlap::fetch;
-use crate::{Epoch, Error, Metrics, Options, Watcher};
+use crate::stored::Weights;
+use crate::{Epoch, Error, Metrics, Watcher};
 
 /// A mean log-loss that no model reaches while it learns. Tossing a coin gives 0.69.
 const HOPELESS: f64 = 20.0;
+const OVERFLOWED: &str = "the weights have overflowed";
 
 pub(super) struct Run<'a, 'h> {
     pub(super) engine: Engine<'h>,
     pub(super) state: State,
     /// The model after the best epoch so far. Only the first rank has its table.
     pub(super) best: Weights,
-    pub(super) checkpoints: Checkpoints,
+    pub(super) checkpoints: Checkpoints<'a>,
     /// By this process.
     pub(super) rows_trained: u64,
     data: &'a DataSet,
     network: Network,
-    options: &'a Options,
+    stopping: Stopping,
     watcher: &'a dyn Watcher,
 }
 
 impl<'a, 'h> Run<'a, 'h> {
+    /// A run from the beginning, or from where a checkpoint left it.
     pub(super) fn start(
         mut engine: Engine<'h>,
-        data: &'a DataSet,
-        network: Network,
-        checkpoints: Checkpoints,
-        options: &'a Options,
+        plan: &'a Plan,
+        resumed: Option<Snapshot>,
+        checkpoints: Checkpoints<'a>,
         watcher: &'a dyn Watcher,
     ) -> Result<Self, Error> {
-        engine.set("bias", &[libm::log(data.positive_share / (1.0 - data.positive_share)) as f32])?;
-        let resumed = if options.resume { checkpoints.load(&mut engine)? } else { None };
-        match &resumed {
-            Some((state, _)) => watcher.note(&format!(
-                "resuming in epoch {} after {} rows",
-                state.history.len() + 1,
-                state.rows
-            )),
-            None if options.resume => {
-                watcher.note("there is no checkpoint, so training starts from the beginning")
+        let mut state = State::default();
+        let mut best = Weights::new();
+        if let Some(snapshot) = resumed {
+            let executable = engine.executable().clone();
+            if snapshot.state.best_epoch > 0 {
+                // The best model may be saved with no further epoch, so check now that it is whole.
+                restore(&mut engine, weight_names(&executable), &snapshot.best)?;
             }
-            None => {}
+            restore(&mut engine, executable.variables(), &snapshot.current)?;
+            state = snapshot.state;
+            best = snapshot.best;
+            watcher.note(&format!("resuming in epoch {} after {} rows", state.history.len() + 1, state.rows));
+        } else {
+            let share = plan.data.positive_share(Part::Training);
+            engine.set("bias", &[libm::log(share / (1.0 - share)) as f32])?;
         }
-        let (state, best) = resumed.unwrap_or_default();
-        Ok(Self { engine, state, best, checkpoints, rows_trained: 0, data, network, options, watcher })
+        Ok(Self {
+            engine,
+            state,
+            best,
+            checkpoints,
+            rows_trained: 0,
+            data: &plan.data,
+            network: plan.network,
+            stopping: plan.stopping,
+            watcher,
+        })
     }
 
     pub(super) fn train(&mut self) -> Result<(), Error> {
-        // Without validation nothing tells when to stop.
-        let has_validation = self.data.rows(Part::Validation) > 0;
-        // Short epochs cost little, and their few validation rows judge them less surely.
-        let usual = if self.data.rows(Part::Training) < 100_000 { 5 } else { 2 };
-        let (most, patience) = (
-            self.options.epochs.unwrap_or(if has_validation { 30 } else { 3 }),
-            self.options.patience.unwrap_or(usual),
-        );
-        while self.state.history.len() < most && self.state.history.len() - self.state.best_epoch < patience {
+        let Stopping { epochs, patience } = self.stopping;
+        while self.state.history.len() < epochs && self.state.history.len() - self.state.best_epoch < patience
+        {
             self.epoch()?;
         }
         Ok(())
@@ -88,7 +97,7 @@ impl<'a, 'h> Run<'a, 'h> {
         let diverged = |symptom: String| Error::Diverged { epoch: number, symptom };
         let blame = |error: Error| {
             if error.kind() == ErrorKind::Untrustworthy && !matches!(error, Error::Diverged { .. }) {
-                diverged("the weights have overflowed".to_owned())
+                diverged(OVERFLOWED.to_owned())
             } else {
                 error
             }
@@ -129,7 +138,7 @@ impl<'a, 'h> Run<'a, 'h> {
         self.watcher.epoch(&epoch);
         let so_far = self.state.best_epoch.checked_sub(1).and_then(|best| self.state.history[best].log_loss);
         if so_far.is_none() || epoch.log_loss < so_far {
-            self.keep_as_best()?;
+            self.keep_as_best(number)?;
             self.state.best_epoch = number;
         }
         self.state.history.push(epoch);
@@ -150,6 +159,9 @@ impl<'a, 'h> Run<'a, 'h> {
         let judge = |batch: Batch| {
             let mut scores = self.network.predict(&mut self.engine, &batch)?;
             scores.resize(batch.labels.len(), 0.0);
+            metrics.reserve(batch.all_rows)?;
+            // For the scores with their labels, and for those of all ranks.
+            room::require(2 * batch.all_rows.max(scores.len()) * size_of::<[f32; 2]>())?;
             let own: Vec<_> = scores.into_iter().zip(batch.labels).map(<[f32; 2]>::from).collect();
             for &[score, label] in &self.engine.ranks().all().all_gather(&own)?[..batch.all_rows] {
                 metrics.add(score, label > 0.0);
@@ -160,15 +172,35 @@ impl<'a, 'h> Run<'a, 'h> {
         Ok(metrics)
     }
 
-    fn keep_as_best(&mut self) -> Result<(), Error> {
-        for name in weight_names(self.engine.executable()) {
-            let (bytes, kept): (_, &mut Buffer<u8>) =
-                (self.engine.bytes(name)?, self.best.entry(name.to_owned()).or_default());
-            kept.reserve(bytes.len()).map_err(halfstep_graph::Error::from)?;
+    fn keep_as_best(&mut self, epoch: usize) -> Result<(), Error> {
+        let executable = self.engine.executable();
+        for name in weight_names(executable) {
+            let bytes = self.engine.bytes(name)?;
+            // A loss is taken before its step and on a few rows of the table, so it does not show every overflow.
+            if has_overflowed(executable.variable(name)?.0, &bytes) {
+                return Err(Error::Diverged { epoch, symptom: OVERFLOWED.to_owned() });
+            }
+            let kept = self.best.entry(name.to_owned()).or_default();
+            kept.reserve(bytes.len())?;
             kept.copy_from_slice(&bytes);
+            room::require(0)?;
         }
         Ok(())
     }
+}
+
+/// Whether any value is not finite, or is the largest of its 16-bit type, at which updates saturate.
+fn has_overflowed(dtype: DType, bytes: &[u8]) -> bool {
+    const LARGEST_F16: u16 = 0x7bff;
+    const LARGEST_BF16: u16 = 0x7f7f;
+    let largest = match dtype {
+        DType::F16 => LARGEST_F16,
+        DType::Bf16 => LARGEST_BF16,
+        _ => return bytes.as_chunks().0.iter().any(|&value| !f32::from_le_bytes(value).is_finite()),
+    };
+    // Without its sign bit, a float orders as its bits do.
+    let sizes = bytes.as_chunks().0.iter().map(|&value| u16::from_le_bytes(value) & 0x7fff);
+    sizes.max().is_some_and(|size| size >= largest)
 }
 
 /// The optimizer's state has a dot in its names.

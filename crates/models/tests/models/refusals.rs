@@ -52,6 +52,34 @@ fn a_refusal_says_where_and_why_and_keeps_the_earlier_model() {
 }
 
 #[test]
+fn no_output_replaces_an_input_or_another_output() {
+    let folder = Folder::new();
+    let [known, _] = clicks(100);
+    let data = folder.write("data", &known);
+    let named_like_a_checkpoint = folder.write("rows.checkpoint", &known);
+    for (file, model, flags) in [
+        (&data, "./data", json!({})),
+        (&named_like_a_checkpoint, "rows", json!({})),
+        (&data, "rows", json!({"valid": named_like_a_checkpoint})),
+        (&data, "model", json!({"report": folder.path("./model")})),
+        (&data, "model", json!({"report": folder.path("model.checkpoint")})),
+    ] {
+        assert_refused(train(file, folder.path(model), &options(flags), &()), 2, "would replace");
+    }
+    for input in [data, named_like_a_checkpoint] {
+        assert!(std::fs::read_to_string(input).unwrap() == known);
+    }
+}
+
+#[test]
+fn a_table_that_saturates_in_the_last_step_is_not_saved() {
+    let folder = Folder::new();
+    let [known, _] = clicks(100);
+    let flags = json!({"arch": "fm", "lr": 1e7, "batch": 100, "epochs": 1, "holdout": 0});
+    assert_refused(folder.train(&known, flags), 3, "overflowed");
+}
+
+#[test]
 fn a_model_whose_numbers_were_changed_behind_its_checksum_never_panics() {
     let (folder, [known, _]) = (Folder::new(), clicks(40));
     folder.train(&known, json!({"epochs": 1, "arch": "dlrm"})).unwrap();

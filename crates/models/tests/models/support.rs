@@ -1,7 +1,8 @@
+use std::cell::RefCell;
 use std::path::PathBuf;
 
 use halfstep_models::generate::World;
-use halfstep_models::{Error, Model, Options, Prediction, Report, train};
+use halfstep_models::{Error, Model, Options, Prediction, Report, Watcher, train};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -31,6 +32,23 @@ impl Folder {
 
     pub fn model(&self) -> Vec<u8> {
         std::fs::read(self.path("model")).unwrap()
+    }
+}
+
+/// Keeps the warnings.
+#[derive(Default)]
+pub struct Listener {
+    pub warnings: RefCell<Vec<String>>,
+    pub cancels_when_warned: bool,
+}
+
+impl Watcher for Listener {
+    fn warning(&self, text: &str) {
+        self.warnings.borrow_mut().push(text.to_owned());
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.cancels_when_warned && !self.warnings.borrow().is_empty()
     }
 }
 

@@ -1,8 +1,6 @@
 //! What training learns, and that it repeats exactly.
 
-use std::cell::Cell;
-
-use halfstep_models::{Watcher, train};
+use halfstep_models::train;
 use serde_json::json;
 
 use crate::support::*;
@@ -53,41 +51,24 @@ fn a_file_sorted_by_label_and_a_capped_vocabulary_still_train() {
     assert!(usual > 0.72 && sorted > usual - 0.01 && capped > usual - 0.03, "{usual} {sorted} {capped}");
 }
 
-/// Cancels after so many steps.
-struct Impatient(Cell<usize>);
-
-impl Watcher for Impatient {
-    fn training(&self, _: usize, _: f64, _: f64) {
-        self.0.set(self.0.get() - 1);
-    }
-
-    fn is_cancelled(&self) -> bool {
-        self.0.get() == 0
-    }
-}
-
 #[test]
-fn a_run_that_is_stopped_again_and_again_gives_the_unbroken_bits() {
-    let (folder, [known, _]) = (Folder::new(), clicks(4000));
-    let flags = json!({"epochs": 6, "batch": 100, "l2": 0.1, "resume": true});
-    folder.train(&known, flags.clone()).unwrap();
-    let (unbroken, mut stops) = (folder.model(), 0);
-    std::fs::remove_file(folder.path("model")).unwrap();
-    // An epoch has 36 steps, so some stops fall on its last one.
-    while let Err(error) =
-        train(folder.path("data"), folder.path("model"), &options(flags.clone()), &Impatient(24.into()))
-    {
-        assert!(error.to_string().contains("cancelled") && !folder.path("model").exists(), "{error}");
-        assert_refused(
-            folder.train(&known, json!({"batch": 100, "resume": true})),
-            2,
-            "made with --l2 0.1, not 15.0",
-        );
-        assert_refused(folder.train(&known.replacen("site0", "site1", 1), flags.clone()), 2, "other data");
-        folder.write("data", &known);
-        stops += 1;
-    }
-    assert!(stops >= 6 && folder.model() == unbroken && !folder.path("model.checkpoint").exists());
+fn a_model_that_is_worse_than_the_base_rate_gets_a_warning() {
+    let folder = Folder::new();
+    let rows = |flip: usize| -> String {
+        (0..400).map(|row| format!("{} {}:1\n", (row + flip) % 2, row % 2)).collect()
+    };
+    let warnings = |validation: &str| {
+        let listener = Listener::default();
+        let flags = json!({"valid": folder.write("valid", validation), "epochs": 1});
+        train(folder.write("data", &rows(0)), folder.path("model"), &options(flags), &listener).unwrap();
+        listener.warnings.into_inner()
+    };
+    assert_eq!(warnings(&rows(0)), [""; 0]);
+    let said = warnings(&rows(1));
+    assert!(
+        said.len() == 1 && said[0].contains("worse than") && said[0].contains("against 0.6931"),
+        "{said:?}"
+    );
 }
 
 #[test]

@@ -36,6 +36,7 @@ pub(crate) struct Batch {
 
 #[pymethods]
 impl Batch {
+    /// `tables` are the shapes of the tables, and the table of each feature.
     #[new]
     fn new<'py>(
         indices: &Bound<'py, PyAny>,
@@ -43,11 +44,13 @@ impl Batch {
         lengths: Option<&Bound<'py, PyAny>>,
         weights: Option<PyReadonlyArray1<'py, f32>>,
         mean: bool,
-        specs: Vec<Spec>,
+        tables: (Vec<Spec>, Vec<usize>),
         threads: (Option<usize>, Option<PyRef<'py, OpenMp>>),
     ) -> PyResult<Self> {
         let threads = Threads { count: threads.0, runtime: threads.1.and_then(|runtime| runtime.0) };
-        let (py, specs, given) = (indices.py(), to_specs(specs)?, [Some(indices), offsets.or(lengths)]);
+        let (specs, feature_tables) = tables;
+        let specs = to_specs(specs)?;
+        let py = indices.py();
         let indices = IntegerArray::new(indices)?;
         let grouping = offsets.or(lengths).map(IntegerArray::new).transpose()?;
         let mut bags = match &grouping {
@@ -59,27 +62,30 @@ impl Batch {
             bags = bags.weights(weights.as_slice()?);
         }
         let bags = if mean { bags.mean() } else { bags };
-        let batch = threads.run(py, |machine| halfstep_embedding::Batch::new(machine, &bags, &specs))?;
-        let spans = [Some(indices.span()), grouping.as_ref().map(IntegerArray::span)];
-        let arrays = spans.into_iter().zip(given).filter_map(|(span, array)| span.zip(array));
-        let arrays = arrays.chain(weights.as_ref().map(|weights| (span(weights), weights.as_any())));
-        Ok(Self {
-            batch,
-            specs,
-            threads,
-            inputs: arrays.map(|(span, array)| (span, array.clone().unbind())).collect(),
-        })
+        let batch = threads.run(py, |machine| {
+            halfstep_embedding::Batch::with_features(machine, &bags, &specs, &feature_tables)
+        })?;
+
+        let mut inputs = vec![(indices.span(), indices.owner())];
+        if let Some(array) = &grouping {
+            inputs.push((array.span(), array.owner()));
+        }
+        if let Some(weights) = &weights {
+            inputs.push((span(weights), weights.as_any().clone().unbind()));
+        }
+        Ok(Self { batch, specs, threads, inputs })
     }
 
+    /// The shape of the output.
     #[getter]
-    fn bags(&self) -> usize {
-        self.batch.bags()
+    fn shape(&self) -> (usize, usize) {
+        (self.batch.bags(), self.batch.width())
     }
 
     /// These bags, followed by those of `others`.
     fn followed_by(&self, others: Vec<PyRef<'_, Self>>) -> PyResult<Self> {
-        let mut batch = self.batch.clone();
-        others.iter().try_for_each(|other| batch.append(&other.batch)).map_err(from_embedding)?;
+        let others: Vec<_> = others.iter().map(|other| &other.batch).collect();
+        let batch = self.batch.followed_by(&others).map_err(from_embedding)?;
         Ok(Self { batch, specs: self.specs.clone(), threads: self.threads, inputs: Vec::new() })
     }
 
@@ -97,10 +103,9 @@ impl Batch {
     }
 
     fn check_gradient(&self, gradient: Bound<'_, PyArray2<f32>>) -> PyResult<()> {
-        let (borrowed, width) =
-            (gradient.try_readonly().map_err(in_use)?, self.specs.iter().map(|spec| spec.dim).sum());
+        let borrowed = gradient.try_readonly().map_err(in_use)?;
         let rows = strided_rows(&borrowed)?;
-        self.threads.run(gradient.py(), |machine| self.batch.check_gradient(machine, rows, width))
+        self.threads.run(gradient.py(), |machine| self.batch.check_gradient(machine, rows))
     }
 
     /// Each table comes with its rows' state and its values' state.

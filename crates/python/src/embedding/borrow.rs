@@ -34,6 +34,14 @@ impl<'py> IntegerArray<'py> {
         }
     }
 
+    /// A reference that keeps the array alive.
+    pub(super) fn owner(&self) -> Py<PyAny> {
+        match self {
+            Self::I32(array) => array.as_any().clone().unbind(),
+            Self::I64(array) => array.as_any().clone().unbind(),
+        }
+    }
+
     pub(super) fn values(&self) -> PyResult<Integers<'_>> {
         Ok(match self {
             Self::I32(array) => array.as_slice()?.into(),
@@ -91,8 +99,10 @@ pub(super) fn strided_rows<'a>(array: &'a PyReadonlyArray2<'_, f32>) -> PyResult
     if !array.data().is_aligned() || columns > 1 && array.strides()[1] != size as isize {
         return Err(unfit());
     }
-    // SAFETY: an array that is not contiguous is not empty. From its first value to its last it lies in one
-    // allocation, which lives for `'a`, and `check_apart` has shown that nothing to be written lies in that span.
-    let span = unsafe { std::slice::from_raw_parts(array.data(), (rows - 1) * stride + columns) };
-    MatRef::with_stride(span, rows, columns, stride, Order::RowMajor).ok_or_else(unfit)
+    if stride < columns {
+        return Err(unfit());
+    }
+    // SAFETY: the pointer is aligned, and the rows lie `stride` apart in one allocation that lives for `'a`.
+    // `check_apart` has shown that nothing to be written overlaps them.
+    Ok(unsafe { MatRef::from_raw(array.data(), rows, columns, stride, Order::RowMajor) })
 }

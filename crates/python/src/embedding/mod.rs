@@ -8,5 +8,5 @@ mod threads;
 
 pub(crate) use batch::Batch;
 pub(crate) use settings::Optimizer;
-pub(crate) use storage::{load_tables, new_tables, save_tables};
+pub(crate) use storage::{load_tables, new_tables, restore_huge_pages, save_tables};
 pub(crate) use threads::OpenMp;

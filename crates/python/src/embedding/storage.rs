@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use halfstep_embedding::{Table, file};
-use halfstep_kernels::memory::Buffer;
+use halfstep_embedding::Table;
+use halfstep_embedding::file::{self, Settings};
+use halfstep_kernels::memory::{self, Buffer};
 use numpy::ndarray::ArrayViewMut1;
 use numpy::{PyArray1, PyArrayDyn, PyArrayMethods};
 use pyo3::prelude::*;
@@ -37,14 +38,15 @@ pub(crate) fn new_tables<'py>(py: Python<'py>, specs: Vec<Spec>, rule: &str) -> 
     to_arrays(py, Table::zeros(&to_specs(specs)?, named("optimizer", rule)?).map_err(from_embedding)?)
 }
 
-/// The parts of a file's tables, and as JSON their shapes, their optimizer and their steps.
+/// The parts of a file's tables, and as JSON their shapes and their settings.
 #[pyfunction]
 pub(crate) fn load_tables(py: Python<'_>, path: PathBuf) -> PyResult<(Parts<'_>, String)> {
-    let (tables, optimizer, steps) = py.detach(|| file::load(&path)).map_err(from_embedding)?;
+    let (tables, settings) = py.detach(|| file::load(&path)).map_err(from_embedding)?;
     let specs: Vec<_> = tables.iter().map(|table| table.spec).collect();
-    Ok((to_arrays(py, tables)?, serde_json::to_string(&(specs, optimizer, steps)).map_err(bad_input)?))
+    Ok((to_arrays(py, tables)?, serde_json::to_string(&(specs, settings)).map_err(bad_input)?))
 }
 
+/// `module` holds the settings of the PyTorch module as JSON, unless they are its defaults.
 #[pyfunction]
 pub(crate) fn save_tables<'py>(
     py: Python<'py>,
@@ -53,7 +55,10 @@ pub(crate) fn save_tables<'py>(
     parts: Vec<[Option<Bound<'py, PyArrayDyn<u8>>>; 3]>,
     optimizer: &Optimizer,
     steps: u64,
+    module: Option<&str>,
 ) -> PyResult<()> {
+    let module = module.map(serde_json::from_str).transpose().map_err(bad_input)?;
+    let settings = Settings { optimizer: optimizer.0, steps, module };
     let borrowed =
         parts.iter().flatten().map(|part| part.as_ref().map(|part| part.try_readonly()).transpose());
     let borrowed = borrowed.collect::<Result<Vec<_>, _>>().map_err(in_use)?;
@@ -64,5 +69,13 @@ pub(crate) fn save_tables<'py>(
         .zip(bytes.as_chunks().0)
         .map(|(spec, &parts)| Table { spec, parts })
         .collect();
-    py.detach(|| file::save(&path, &tables, &optimizer.0, steps)).map_err(from_embedding)
+    py.detach(|| file::save(&path, &tables, &settings)).map_err(from_embedding)
+}
+
+/// Returns whether the system did it.
+#[pyfunction]
+pub(crate) fn restore_huge_pages(bytes: Bound<'_, PyArrayDyn<u8>>) -> PyResult<bool> {
+    let borrowed = bytes.try_readonly().map_err(in_use)?;
+    let values = borrowed.as_slice()?;
+    Ok(bytes.py().detach(|| memory::restore_huge_pages(values)))
 }

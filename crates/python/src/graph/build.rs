@@ -4,8 +4,9 @@ use halfstep::graph::{self, Compiler, Init, Operand, Optimizer};
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
-use super::Executable;
+use super::{Executable, Program, Step};
 use crate::errors::{bad_input, from_graph, named};
+use crate::interrupt::interruptible;
 use crate::solver::Solver;
 
 #[pyclass(frozen, from_py_object, module = "halfstep._native")]
@@ -14,37 +15,6 @@ pub(crate) struct Tensor(graph::Tensor);
 
 #[pyclass(frozen, module = "halfstep._native")]
 pub(crate) struct Factors(graph::Factors);
-
-#[pyclass(frozen, module = "halfstep._native")]
-pub(crate) struct Step(graph::Step);
-
-#[pymethods]
-impl Step {
-    fn __and__(&self, other: &Self) -> Self {
-        Self(self.0.clone().and(other.0.clone()))
-    }
-}
-
-#[pyclass(frozen, module = "halfstep._native")]
-pub(crate) struct Program(graph::Program);
-
-#[derive(FromPyObject)]
-enum Part<'py> {
-    Step(PyRef<'py, Step>),
-    Program(PyRef<'py, Program>),
-}
-
-#[pymethods]
-impl Program {
-    #[new]
-    fn new(parts: Vec<Part<'_>>, count: Option<u64>) -> Self {
-        let body = graph::Program::sequence(parts.iter().map(|part| match part {
-            Part::Step(step) => step.0.clone().into(),
-            Part::Program(program) => program.0.clone(),
-        }));
-        Self(count.into_iter().fold(body, |body, count| graph::Program::repeat(count, body)))
-    }
-}
 
 #[derive(FromPyObject)]
 enum Given {
@@ -236,9 +206,10 @@ impl Graph {
         threads: Option<usize>,
     ) -> PyResult<Executable> {
         let isa = isa.map(str::parse::<halfstep::Isa>).transpose().map_err(bad_input)?;
-        let compiled = py.detach(|| {
-            Compiler::new().isa(isa).tune(tune).optimize(optimize).threads(threads).compile(&self.0)
-        });
+        let compiled = interruptible(py, |signals| {
+            let mut compiler = Compiler::new().isa(isa).tune(tune).optimize(optimize).threads(threads);
+            compiler.compile_observed(&self.0, signals)
+        })?;
         compiled.map(Executable).map_err(from_graph)
     }
 }
@@ -248,5 +219,5 @@ fn tensor(result: Result<graph::Tensor, graph::Error>) -> PyResult<Tensor> {
 }
 
 fn step(result: Result<graph::Step, graph::Error>) -> PyResult<Step> {
-    result.map(Step).map_err(from_graph)
+    result.map(Step::new).map_err(from_graph)
 }

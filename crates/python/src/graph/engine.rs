@@ -1,5 +1,6 @@
 //! Executables, and running them.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -11,7 +12,7 @@ use pyo3::prelude::*;
 use crate::arrays::Matrices;
 use crate::errors::{bad_input, from_graph, named};
 use crate::interrupt::interruptible;
-use crate::solver::as_json;
+use crate::reports::as_json;
 
 /// Type, shape, and whether there is one for each replica.
 type Stream = (String, Vec<usize>, bool);
@@ -65,8 +66,23 @@ fn stream(signature: &Signature) -> Stream {
 #[pyclass(module = "halfstep._native")]
 pub(crate) struct Engine {
     engine: graph::Engine<'static>,
-    /// The arrays that `engine` borrows, with their addresses. Declared last so that they are dropped last.
-    lent: Vec<(Range<usize>, Py<PyAny>)>,
+    /// The array that is lent to each stream. The arrays are declared after `engine` so that they outlive it.
+    lent: HashMap<String, Kept>,
+    /// Arrays that are no longer lent, but from which factors were made.
+    factored: Vec<Kept>,
+}
+
+/// Keeps an array alive while the engine reads it.
+struct Kept {
+    addresses: Range<usize>,
+    _array: Py<PyAny>,
+}
+
+impl Kept {
+    fn new<T>(values: &[T], array: &Bound<'_, PyAny>) -> Self {
+        let Range { start, end } = values.as_ptr_range();
+        Self { addresses: start.addr()..end.addr(), _array: array.clone().unbind() }
+    }
 }
 
 #[pymethods]
@@ -84,7 +100,7 @@ impl Engine {
             Some(replicas) => graph::Engine::new(&executable.0, &Model::new(replicas).threads(threads)),
             None => graph::Engine::new(&executable.0, &Cpu::new().threads(threads).exclusive(exclusive)),
         });
-        Ok(Self { engine: engine.map_err(from_graph)?, lent: Vec::new() })
+        Ok(Self { engine: engine.map_err(from_graph)?, lent: HashMap::new(), factored: Vec::new() })
     }
 
     /// Each array comes after the names of its stream and its type.
@@ -102,23 +118,29 @@ impl Engine {
             Ok(Binding::output_bytes(name, named("dtype", dtype)?, bytes.as_slice_mut()?))
         });
         let mut bindings = inputs.chain(outputs).collect::<PyResult<Vec<_>>>()?;
-        interruptible(py, |signals| self.engine.run_observed(program, &mut bindings, signals))?
-            .map_err(from_graph)
+        match interruptible(py, |signals| self.engine.run_observed(program, &mut bindings, signals))? {
+            // The same exception as for the gradient of a table.
+            Err(error @ graph::Error::Update { .. }) => Err(bad_input(error)),
+            result => result.map_err(from_graph),
+        }
     }
 
     fn lend(&mut self, name: &str, dtype: &str, array: PyReadonlyArray1<'_, u8>) -> PyResult<()> {
-        // SAFETY: `keep` holds a reference to the array for as long as the engine borrows it. NumPy neither frees
-        // nor moves the values of an array to which there is another reference.
+        // SAFETY: `keep` holds a reference to the array for as long as the engine borrows it, and a refused array is
+        // not borrowed. NumPy neither frees nor moves the values of an array to which there is another reference.
         let bytes = unsafe { std::mem::transmute::<&[u8], &'static [u8]>(array.as_slice()?) };
-        self.keep(bytes, array.as_any());
-        self.engine.lend_bytes(name, named("dtype", dtype)?, bytes).map_err(from_graph)
+        self.engine.lend_bytes(name, named("dtype", dtype)?, bytes).map_err(from_graph)?;
+        self.keep(name, Kept::new(bytes, array.as_any()));
+        Ok(())
     }
 
     fn lend_matrix(&mut self, name: &str, array: Matrices<'_>) -> PyResult<()> {
         // SAFETY: as in `lend`.
         let matrix = unsafe { std::mem::transmute::<Matrix<'_>, Matrix<'static>>(array.matrix()?) };
-        self.keep(matrix.values(), array.array());
-        self.engine.lend_matrix(name, matrix).map_err(from_graph)
+        let kept = Kept::new(matrix.values(), array.array());
+        self.engine.lend_matrix(name, matrix).map_err(from_graph)?;
+        self.keep(name, kept);
+        Ok(())
     }
 
     fn get(&self, name: &str, dtype: &str, mut array: PyReadwriteArray1<'_, u8>) -> PyResult<()> {
@@ -136,17 +158,17 @@ impl Engine {
     }
 
     fn warnings(&self) -> Vec<String> {
-        self.engine.reports().flat_map(|report| report.warnings.clone()).collect()
+        self.engine.warnings().to_vec()
     }
 }
 
 impl Engine {
-    /// Keeps `array` alive, and lets go of those that are no longer borrowed.
-    fn keep<T>(&mut self, values: &[T], array: &Bound<'_, PyAny>) {
-        self.lent.retain(|(addresses, _)| self.engine.borrows(addresses.clone()));
-        let Range { start, end } = values.as_ptr_range();
-        if !self.lent.iter().any(|(addresses, _)| *addresses == (start.addr()..end.addr())) {
-            self.lent.push((start.addr()..end.addr(), array.clone().unbind()));
+    /// Keeps the array that has just been lent to `stream`, and lets go of those that are no longer borrowed.
+    fn keep(&mut self, stream: &str, array: Kept) {
+        let Some(replaced) = self.lent.insert(stream.to_owned(), array) else { return };
+        if self.factored.iter().all(|kept| kept.addresses != replaced.addresses) {
+            self.factored.push(replaced);
         }
+        self.factored.retain(|kept| self.engine.factors_borrow(kept.addresses.clone()));
     }
 }

@@ -2,6 +2,8 @@
 
 mod build;
 mod engine;
+mod step;
 
-pub(crate) use build::{Factors, Graph, Program, Step, Tensor};
+pub(crate) use build::{Factors, Graph, Tensor};
 pub(crate) use engine::{Engine, Executable};
+pub(crate) use step::{Program, Step};

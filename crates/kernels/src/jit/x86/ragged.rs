@@ -6,7 +6,9 @@
 
 use iced_x86::{Code, Register};
 
-use super::{Assembler, Op, Operand, Vector, emit, ops};
+use super::assembler::{Assembler, emit};
+use super::operand::{Operand, Vector};
+use super::ops::{self, Op};
 
 impl Assembler {
     /// 32-bit values in a vector.
@@ -40,7 +42,11 @@ impl Assembler {
                 return self.masked(op, to.into(), from);
             }
             // Emulators read all of a widening load's memory, whatever the mask says.
-            self.masked(Op(Code::INVALID, Code::EVEX_Vmovdqu16_ymm_k1z_ymmm256), to.half(), from);
+            self.masked(
+                Op { narrow: Code::INVALID, wide: Code::EVEX_Vmovdqu16_ymm_k1z_ymmm256 },
+                to.half(),
+                from,
+            );
             return emit!(self, op, to, to.half());
         }
         let bytes = count * size;
@@ -108,7 +114,8 @@ impl Assembler {
             emit!(self, Code::VEX_Vpxor_xmm_xmm_xmmm128, to, to, to);
         }
         for (offset, size) in pieces(bytes) {
-            let (from, lane) = (after(from, offset), (offset / size) as i32);
+            let from = after(from, offset);
+            let lane = (offset / size) as i32;
             match (size, offset) {
                 (16, _) => emit!(self, Code::VEX_Vmovups_xmm_xmmm128, to, from),
                 (8, _) => emit!(self, Code::VEX_Vmovq_xmm_xmmm64, to, from),
@@ -121,7 +128,9 @@ impl Assembler {
 
     fn store_pieces(&mut self, to: Operand, from: Vector, bytes: usize) {
         for (offset, size) in pieces(bytes) {
-            let (to, from, lane) = (after(to, offset), from.xmm(), (offset / size) as i32);
+            let to = after(to, offset);
+            let from = from.xmm();
+            let lane = (offset / size) as i32;
             match size {
                 16 => emit!(self, Code::VEX_Vmovups_xmmm128_xmm, to, from),
                 8 => emit!(self, Code::VEX_Vmovq_xmmm64_xmm, to, from),

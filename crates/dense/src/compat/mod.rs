@@ -1,0 +1,3 @@
+//! The solver under other libraries' contracts.
+
+pub mod lapack;
