@@ -97,7 +97,8 @@ fn print_benchmarks() {
         for lazy in [None, Some(Sums::F32), Some(Sums::F16), Some(Sums::F16Compensated)] {
             for (schedule, grid) in schedules {
                 let benchmark = Benchmark { block: 16, matrix, lazy, schedule, grid, ..Benchmark::new(611) };
-                let mut results = InProcess::run(grid.0 * grid.1, |rank| benchmark.run(rank, &machine, &()));
+                let mut results =
+                    InProcess::run(grid.0 * grid.1, |rank| benchmark.run(rank, &machine, None, &()));
                 let (x, outcome) =
                     results.swap_remove(0).expect("it runs").expect("the first rank takes part");
                 println!(

@@ -9,9 +9,10 @@ from ._derived import inv, slogdet
 from ._embedding import adagrad, embedding_bag, rowwise_adagrad, rowwise_adam, sgd
 from ._factorization import Factorization, factor
 from ._files import InputWarning, read_matrix
+from ._gpu import Adapter, adapters
 from ._least_squares import LeastSquaresReport, lstsq
 from ._native import VERSION as _VERSION
-from ._report import AccuracyWarning, Attempt, Report
+from ._report import AccuracyWarning, Attempt, Report, Usage
 from ._solver import solve
 
 _threadpool.register()
@@ -20,6 +21,7 @@ __version__: str = _VERSION
 
 __all__ = [
     "AccuracyWarning",
+    "Adapter",
     "Attempt",
     "Factorization",
     "InputWarning",
@@ -27,7 +29,9 @@ __all__ = [
     "Prediction",
     "Report",
     "Training",
+    "Usage",
     "adagrad",
+    "adapters",
     "embedding_bag",
     "factor",
     "graph",

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from . import _native
 from ._arguments import check_threads
 from ._files import InputWarning
+from ._gpu import adapter_number
 
 Path = str | os.PathLike[str]
 Columns = str | int | Sequence[str | int]
@@ -36,6 +37,9 @@ class Training:
     positive: str
     columns: list[dict[str, Any]]
     history: list[dict[str, Any]]
+    device: str = "cpu"
+    adapter: str | None = None
+    transferred_bytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,9 @@ class Prediction:
     auc: float | None
     log_loss: float | None
     unseen: int
+    device: str = "cpu"
+    adapter: str | None = None
+    transferred_bytes: int | None = None
 
 
 def train(
@@ -74,6 +81,7 @@ def train(
     resume: bool = False,
     report: Path | None = None,
     threads: int | None = None,
+    device: str = "cpu",
 ) -> Training:
     """Train a click model on file, and write it to output. The options are the flags of `halfstep train`.
 
@@ -88,27 +96,31 @@ def train(
         OSError: for a file that cannot be read or written.
         numpy.linalg.LinAlgError: if training diverges. An earlier model is then as it was.
     """
-    options = {name: value for name, value in locals().items() if name not in ("file", "output")}
+    options = {name: value for name, value in locals().items() if name not in ("file", "output", "device")}
     options["label"] = None if label is None else str(label)
     for name in ("categorical", "numeric", "drop"):
         options[name] = list(map(str, [options[name]] if np.isscalar(options[name]) else options[name]))
     text = json.dumps(options, allow_nan=False, default=_plain)
-    return Training(**_fields(*_native.train(os.fspath(file), os.fspath(output), text)))
+    return Training(
+        **_fields(*_native.train(os.fspath(file), os.fspath(output), text, adapter_number(device)))
+    )
 
 
 @overload
 def predict(
-    model: Path, file: Path, threads: int | None = ..., *, report: Literal[False] = ...
+    model: Path, file: Path, threads: int | None = ..., *, device: str = ..., report: Literal[False] = ...
 ) -> NDArray[np.float32]: ...
 @overload
 def predict(
-    model: Path, file: Path, threads: int | None = ..., *, report: Literal[True]
+    model: Path, file: Path, threads: int | None = ..., *, device: str = ..., report: Literal[True]
 ) -> tuple[NDArray[np.float32], Prediction]: ...
 def predict(
-    model: Path, file: Path, threads: int | None = None, *, report: bool = False
+    model: Path, file: Path, threads: int | None = None, *, device: str = "cpu", report: bool = False
 ) -> NDArray[np.float32] | tuple[NDArray[np.float32], Prediction]:
     """The probability of the positive class for each row of file, which needs no labels."""
-    scores, told = _native.predict(os.fspath(model), os.fspath(file), check_threads(threads))
+    scores, told = _native.predict(
+        os.fspath(model), os.fspath(file), check_threads(threads), adapter_number(device)
+    )
     prediction = Prediction(**_fields(*told))
     return (scores, prediction) if report else scores
 

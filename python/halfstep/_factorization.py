@@ -31,7 +31,8 @@ class Factorization:
     """A matrix with its factors, from `factor`. It can be used from several threads at once.
 
     `slogdet`, `inv`, `cholesky` and `whiten` need float64 factors, which the first such call makes unless
-    they are there. A pickle holds the matrix and the options, and loading it factors the matrix again.
+    they are there. A pickle holds the matrix and the options, and loading it factors the matrix again,
+    on the CPU.
     """
 
     # Pickles name the class by its module, so that must be the public one.
@@ -133,6 +134,7 @@ def factor(
     force: bool = False,
     accuracy: Accuracy = "standard",
     copy: bool = True,
+    device: str = "cpu",
 ) -> Factorization:
     """Factor one matrix once, to solve with it many times. The options and the errors are those of `solve`.
 
@@ -140,7 +142,7 @@ def factor(
     instead, which must then stay unchanged. Factors that are used often move to float64 by themselves,
     once that pays.
     """
-    solver = new_solver(precision, assume, fallback, threads, force, accuracy)
+    solver = new_solver(precision, assume, fallback, threads, force, accuracy, device)
     if (a := as_array(a, "a", 2)).ndim > 2:
         raise ValueError(f"a must be 2-D, but its shape is {a.shape}")
     options = {

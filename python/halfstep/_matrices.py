@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._arguments import check_threads
+from ._gpu import adapter_number
 from ._report import AccuracyWarning
 
 Array = NDArray[Any]
@@ -28,8 +29,11 @@ def new_solver(
     threads: int | None = None,
     force: bool = False,
     accuracy: Accuracy = "standard",
+    device: str = "cpu",
 ) -> _native.Solver:
-    return _native.Solver(precision, assume, bool(fallback), bool(force), check_threads(threads), accuracy)
+    solver = _native.Solver(precision, assume, bool(fallback), bool(force), check_threads(threads), accuracy)
+    number = adapter_number(device)
+    return solver if number is None else solver.on_gpu(number)
 
 
 def as_array(given: ArrayLike, name: str, fewest_axes: int) -> Array:

@@ -50,6 +50,23 @@ class Report:
     """How many panels of the factors had each precision."""
     error_estimate: float = math.nan
     """An estimate of the largest ‖x − x*‖∞ / ‖x*‖∞ of any column, where x* is the exact solution."""
+    device: str = field(default="cpu", kw_only=True)
+    adapter: str | None = field(default=None, kw_only=True)
+    """The name of the GPU."""
+    transferred_bytes: int | None = field(default=None, kw_only=True)
+    """The bytes that this call moved to the GPU and back."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Where an engine runs."""
+
+    device: str
+    """cpu, gpu or model."""
+    adapter: str | None = None
+    """The name of the GPU."""
+    transferred_bytes: int | None = None
+    """The bytes that have gone to the GPU and back since it was attached."""
 
 
 def parse_report(text: str) -> Report:

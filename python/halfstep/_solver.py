@@ -35,6 +35,7 @@ def solve(
     force: bool = ...,
     accuracy: Accuracy = ...,
     errors: Errors = ...,
+    device: str = ...,
     report: Literal[False] = ...,
 ) -> Array: ...
 @overload
@@ -49,6 +50,7 @@ def solve(
     force: bool = ...,
     accuracy: Accuracy = ...,
     errors: Errors = ...,
+    device: str = ...,
     report: Literal[True],
 ) -> tuple[Array, Any]: ...
 def solve(
@@ -62,6 +64,7 @@ def solve(
     force: bool = False,
     accuracy: Accuracy = "standard",
     errors: Errors = "raise",
+    device: str = "cpu",
     report: bool = False,
 ) -> Array | tuple[Array, Any]:
     """Solve a @ x = b to float64 accuracy, with the shapes of numpy.linalg.solve.
@@ -82,17 +85,20 @@ def solve(
             right to the last bit or two of its largest entry.
         errors: with "nan", a system that is singular, not as assumed, not finite or not solved gives an x of
             NaN and a warning instead of an exception, and the rest of a stack is solved.
+        device: "cpu", "gpu", or "gpu:N" for one of `halfstep.adapters()`. A GPU updates factors in float16
+            and float32, and stays attached for later calls. a, b and x are in the host's memory.
         report: return (x, Report) instead of x. A stack of a gives a list of them, and an empty a none. None
             stands in the place of a report whose x has NaN. x does not depend on this option.
 
     Raises:
         ValueError: for a wrong shape or type, a NaN or an infinity, or a size that memory cannot hold.
         numpy.linalg.LinAlgError: if a is singular or not as assumed, or no x passed the checks.
+        RuntimeError: if there is no GPU, or it fails.
     """
     if errors not in ("raise", "nan"):
         raise ValueError(f'errors must be "raise" or "nan", not {errors!r}')
     gives_nan = errors == "nan"
-    solver = new_solver(precision, assume, fallback, threads, force, accuracy)
+    solver = new_solver(precision, assume, fallback, threads, force, accuracy, device)
     a = as_array(a, "a", 2)
     b = as_array(b, "b", 1)
     reports: Report | list[Report | None] | None

@@ -14,6 +14,8 @@ pub(crate) struct Job {
     pub(crate) ranks: Ranks,
     /// The other ranks on this machine.
     neighbours: usize,
+    /// Its number among the ranks on this machine.
+    pub(crate) rank_on_node: usize,
     /// This rank's share of its cores, if others may run there too.
     pub(crate) threads: Option<usize>,
 }
@@ -133,7 +135,8 @@ fn meet(ranks: Ranks, node: &[u8]) -> Result<Job, Failure> {
         [0, 1].map(|index| all.iter().filter(|other| other[index] == own[index]).count());
     let share_of_cores = (halfstep_kernels::usable_core_count() / on_cores).max(1);
     let threads = halfstep_kernels::threads_from_environment().unwrap_or(share_of_cores);
-    Ok(Job { ranks, neighbours: on_node - 1, threads: Some(threads) })
+    let rank_on_node = all[..ranks.all().member()].iter().filter(|other| other[0] == own[0]).count();
+    Ok(Job { ranks, neighbours: on_node - 1, rank_on_node, threads: Some(threads) })
 }
 
 /// Prints the message of a failure, and returns its exit code.

@@ -10,7 +10,7 @@ use crate::arguments::{Common, Predict};
 use crate::failure::Failure;
 use crate::progress::Progress;
 use crate::runtime::drive;
-use crate::summary::{figure, print};
+use crate::summary::{figure, gpu_line, print};
 use crate::terminal::say;
 
 pub(crate) fn run(arguments: &Predict, common: &Common) -> Result<(), Failure> {
@@ -50,6 +50,7 @@ pub(crate) fn run(arguments: &Predict, common: &Common) -> Result<(), Failure> {
     if prediction.labelled_rows > 0 {
         lines.extend([("AUC", figure(prediction.auc)), ("log-loss", figure(prediction.log_loss))]);
     }
+    lines.extend(gpu_line(&prediction.usage));
     if output.is_some() || common.json {
         return print(common.json, &prediction, &lines);
     }

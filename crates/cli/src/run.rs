@@ -18,7 +18,7 @@ use crate::arguments::{Common, NamedFile, Run};
 use crate::failure::Failure;
 use crate::progress::Progress;
 use crate::runtime::{drive, refuse_compiler_flags};
-use crate::summary::print;
+use crate::summary::{add_usage, gpu_line, print};
 use crate::terminal::say;
 
 pub(crate) fn run(arguments: &Run, common: &Common) -> Result<(), Failure> {
@@ -27,7 +27,9 @@ pub(crate) fn run(arguments: &Run, common: &Common) -> Result<(), Failure> {
     let paths = paths.collect::<Result<Vec<_>, _>>()?;
     let application =
         Running { arguments, replicas: common.replicas(), inputs: Vec::new(), outputs: Vec::new() };
-    let Some((outputs, seconds)) = drive(common, Some(&arguments.exe), application)? else { return Ok(()) };
+    let Some(Ran { outputs, seconds, usage }) = drive(common, Some(&arguments.exe), application)? else {
+        return Ok(());
+    };
     for (path, output) in paths.iter().zip(outputs) {
         let columns = if output.shape.len() > 1 { output.shape[output.shape.len() - 1] } else { 1 };
         let (len, is_complex) = (output.bytes.len() / output.dtype.bytes(), output.dtype == DType::C128);
@@ -37,8 +39,18 @@ pub(crate) fn run(arguments: &Run, common: &Common) -> Result<(), Failure> {
             .expect("allocated in this shape");
         path.write_shaped(&matrix, &output.shape).map_err(Failure::other)?;
     }
-    let lines = [("programs", arguments.program.join(", ")), ("time", format!("{seconds:.3} s"))];
-    print(common.json, &json!({"programs": arguments.program, "seconds": seconds}), &lines)
+    let mut lines = vec![("programs", arguments.program.join(", ")), ("time", format!("{seconds:.3} s"))];
+    lines.extend(gpu_line(&usage));
+    let mut fields = json!({"programs": arguments.program, "seconds": seconds});
+    add_usage(&mut fields, &usage);
+    print(common.json, &fields, &lines)
+}
+
+/// What came of the programs.
+struct Ran {
+    outputs: Vec<Values>,
+    seconds: f64,
+    usage: halfstep::Usage,
 }
 
 /// The values of a stream or a variable, in row-major order.
@@ -173,7 +185,7 @@ fn starts_with_replicas(leading: &[usize], replicas: usize) -> bool {
 }
 
 impl Application for Running<'_> {
-    type Output = (Vec<Values>, f64);
+    type Output = Ran;
     type Error = Failure;
 
     fn build(&mut self, _: &mut Graph) -> Result<(), Failure> {
@@ -266,6 +278,7 @@ impl Application for Running<'_> {
             let all = ranks.all().all_gather(&own.bytes[own.range(ranks.all())])?;
             own.bytes.copy_from_slice(&all);
         }
-        Ok((std::mem::take(&mut self.outputs), start.elapsed().as_secs_f64()))
+        let outputs = std::mem::take(&mut self.outputs);
+        Ok(Ran { outputs, seconds: start.elapsed().as_secs_f64(), usage: engine.usage() })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use halfstep::graph::{Application, Compiler, Cpu, Driver, Engine, Executable, Graph, Model};
+use halfstep::graph::{Application, Compiler, Cpu, Driver, Engine, Executable, Gpu, Graph, Model};
 use halfstep::{Isa, Precision};
 use halfstep_comm::CommError;
 use halfstep_graph::Contradiction;
@@ -33,10 +33,18 @@ pub(crate) fn drive<A: Application<Error: Into<Failure>>>(
             let cpu = Cpu::new().threads(common.threads).isa(common.isa.0).exclusive(exclusive);
             Ok(Driver::new().device(cpu.ranks(ranks.clone())))
         }
+        DeviceName::Gpu(_) if replicas != common.job.size() && !compile_only => {
+            Err("the gpu device runs one replica on each rank of mpirun")
+        }
+        DeviceName::Gpu(adapter) => {
+            let gpu =
+                Gpu::new().adapter(adapter).exclusive(exclusive).threads(common.threads).isa(common.isa.0);
+            Ok(Driver::new().device(gpu.ranks(ranks.clone(), common.job.rank_on_node)))
+        }
         DeviceName::Model if common.job.size() > 1 => {
             Err("the model device runs in one process, without mpirun")
         }
-        DeviceName::Model if exclusive => Err("--exclusive is for the cpu device"),
+        DeviceName::Model if exclusive => Err("--exclusive is for the cpu and gpu devices"),
         DeviceName::Model if common.isa.0.is_some_and(|isa| isa != Isa::Portable) => {
             Err("the model device has only the portable kernels")
         }
@@ -71,13 +79,15 @@ pub(crate) fn check_alike(common: &Common) -> Result<(), Failure> {
     }
     let cpu = halfstep_kernels::Cpu::select(common.isa.0).ok();
     let own = format!(
-        "{} {:?}",
+        "{} {} {:?}",
         env!("CARGO_PKG_VERSION"),
+        common.has_gpu(),
         cpu.map(|cpu| (cpu, cpu.speedup(Precision::I16), cpu.speedup(Precision::Bf16)))
     );
     if !common.job.ranks.all().agree(own.as_bytes())? {
-        let failure =
-            Failure::bad_input("the ranks differ in their kind of CPU or their version of halfstep");
+        let failure = Failure::bad_input(
+            "the ranks differ in their kind of CPU, their --device or their version of halfstep",
+        );
         return Err(failure.with_hint("--isa can choose kernels that all of them have"));
     }
     Ok(())
@@ -130,7 +140,7 @@ impl<A: Application<Error: Into<Failure>>> Application for Flagged<'_, A> {
     }
 
     fn accept(&mut self, executable: &Executable) -> Result<(), Failure> {
-        if self.common.runtime.device == DeviceName::Cpu {
+        if self.common.runtime.device != DeviceName::Model {
             Contradiction::check("--isa", self.common.isa.0, executable.isa())?;
         }
         agree_on_switch("--tune", self.common.runtime.tune, executable.is_tuned())?;

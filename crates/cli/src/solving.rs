@@ -8,6 +8,7 @@ use halfstep::graph::{self, Application, Binding, DType, Direction, Engine, Exec
 use halfstep::{Error, Matrix, Order, Precision, Report, Solver};
 use halfstep_comm::Grid;
 use halfstep_dense::Settings;
+use halfstep_dense::factor::check_gpu_precision;
 use halfstep_dense::matrix::part_on;
 use halfstep_graph::Contradiction;
 use halfstep_io::MatrixShape;
@@ -58,6 +59,9 @@ pub(crate) fn solve(
         .grid(flags.grid.map(|given| given.0).or(usual))
         .force(force);
     solver.settings().check()?;
+    if common.has_gpu() {
+        check_gpu_precision(solver.settings().precision)?;
+    }
     check_grid(flags.grid, common)?;
     let application = Solving { source, flags, solver, common, system: None };
     drive(common, common.runtime.load_exe.as_deref(), application)
@@ -181,6 +185,7 @@ impl Application for Solving<'_> {
             other => other?,
         }
         let mut report = engine.report("a")?.clone();
+        report.usage = engine.usage();
         report.seconds = start.elapsed().as_secs_f64();
         let x = Matrix::from_parts(x, b.is_complex(), (b.rows(), b.columns()), Order::RowMajor)
             .expect("allocated in this shape");

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use halfstep::{Complex64, Matrix, Method, Panels, Report};
+use halfstep::{Complex64, Matrix, Method, Panels, Report, Usage};
 use serde::Serialize;
 
 use crate::arguments::Shape;
@@ -44,7 +44,7 @@ impl<'a, M: Display + Serialize> Summary<'a, M> {
         let earlier = report.attempts.iter().rev().skip(1).rev();
         let condition =
             if report.rcond > 0.0 { format!("about {:.1e}", 1.0 / report.rcond) } else { "infinite".into() };
-        let lines = [
+        let mut lines = vec![
             ("system", format!("{rows} x {n}{kind}, {}", counted(right_hand_sides, "right-hand side"))),
             (
                 "precision",
@@ -58,7 +58,8 @@ impl<'a, M: Display + Serialize> Summary<'a, M> {
             ("time", format!("{seconds:.3} s on {}, {isa}", counted(threads, "thread"))),
             ("rate", format!("{gflops:.1} Gflop/s")),
         ];
-        Self { report, gflops, figures: serde_json::Map::new(), lines: lines.into() }
+        lines.extend(gpu_line(&report.usage));
+        Self { report, gflops, figures: serde_json::Map::new(), lines }
     }
 
     /// Adds a line for people.
@@ -111,6 +112,21 @@ fn by_precision(panels: Panels) -> String {
     ];
     let used = counts.iter().filter(|(count, _)| *count > 0);
     used.map(|(count, precision)| format!("{count} in {precision}")).collect::<Vec<_>>().join(", ")
+}
+
+/// The line that tells of a GPU, if one was used.
+pub(crate) fn gpu_line(usage: &Usage) -> Option<(&'static str, String)> {
+    let megabytes = usage.transferred_bytes? as f64 / 1e6;
+    Some(("gpu", format!("{}, {megabytes:.1} MB transferred", usage.adapter.as_ref()?)))
+}
+
+/// Adds the fields of `usage` to the JSON object `fields`.
+pub(crate) fn add_usage(fields: &mut serde_json::Value, usage: &Usage) {
+    if let (Some(fields), serde_json::Value::Object(more)) =
+        (fields.as_object_mut(), serde_json::json!(usage))
+    {
+        fields.extend(more);
+    }
 }
 
 /// Prints `fields` as JSON, or else `lines` with their labels.

@@ -12,7 +12,7 @@ use crate::arguments::{Common, Train};
 use crate::failure::Failure;
 use crate::progress::Progress;
 use crate::runtime::drive;
-use crate::summary::{counted, figure, print};
+use crate::summary::{counted, figure, gpu_line, print};
 
 pub(crate) fn run(arguments: &Train, common: &Common) -> Result<(), Failure> {
     let report = train(&arguments.file, &arguments.output, &arguments.options(common.threads), common)?;
@@ -48,7 +48,7 @@ fn train(file: &Path, output: &Path, options: &Options, common: &Common) -> Resu
 }
 
 fn lines(report: &Report) -> Vec<(&'static str, String)> {
-    vec![
+    let mut lines = vec![
         ("rows", format!("{}; {} for validation", report.rows, report.validation_rows)),
         (
             "model",
@@ -63,5 +63,7 @@ fn lines(report: &Report) -> Vec<(&'static str, String)> {
             "time",
             format!("{:.2} s, {} a second", report.seconds, counted(report.rows_per_second as usize, "row")),
         ),
-    ]
+    ];
+    lines.extend(gpu_line(&report.usage));
+    lines
 }

@@ -1,6 +1,6 @@
 //! Bags that have been checked against their tables, and copied so that nothing can change them afterwards.
 
-use halfstep_kernels::embedding::Rows;
+use halfstep_kernels::embedding::{BagSlice, Rows};
 use halfstep_kernels::{Cpu, DefaultFloatMode, Machine, memory, vector};
 
 use crate::entries::{Entries, Feature};
@@ -64,6 +64,12 @@ impl Batch {
     /// The columns of the output, and of its gradient.
     pub fn width(&self) -> usize {
         self.width
+    }
+
+    /// A table's bags without their padding, and the weight of each entry if they have weights.
+    #[doc(hidden)]
+    pub fn bags_of(&self, table: usize) -> (BagSlice<'_>, Option<&[f32]>) {
+        (self.tables[table].bags(), self.tables[table].weights.as_deref())
     }
 
     /// The bags of this batch followed by those of `others`, to make one update of them all.

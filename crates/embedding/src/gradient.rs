@@ -93,7 +93,8 @@ impl Batch {
     }
 
     /// The largest gradient that stays allowed when it is multiplied by any weight of the batch.
-    fn gradient_limit(&self, cpu: Cpu) -> f32 {
+    #[doc(hidden)]
+    pub fn gradient_limit(&self, cpu: Cpu) -> f32 {
         let weights = self.tables.iter().flat_map(|entries| &entries.weights);
         LARGEST_GRADIENT / weights.map(|weights| vector::largest(cpu, weights)).fold(1.0, f32::max)
     }

@@ -124,12 +124,14 @@ impl Optimizer {
         }
     }
 
-    pub(crate) fn key(&self, step: u64, table: usize) -> RandomKey {
+    #[doc(hidden)]
+    pub fn key(&self, step: u64, table: usize) -> RandomKey {
         let (shard, count) = self.shard.unwrap_or((0, 1));
         RandomKey::new(self.seed, step, table as u64).of_shard(shard, count)
     }
 
-    pub(crate) fn step(&self, number: u64) -> Step {
+    #[doc(hidden)]
+    pub fn step(&self, number: u64) -> Step {
         let Self { rule, rounding, lr, eps, betas, decay, weight_decay, prefetch, .. } = *self;
         Step { rule, rounding, lr, eps, betas, decay, weight_decay, number, prefetch }
     }

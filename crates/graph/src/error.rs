@@ -42,7 +42,9 @@ pub enum Error {
     Device(String),
     #[error("no set of {threads} among the {cores} cores is free")]
     Busy { threads: usize, cores: usize },
-    #[error("cannot lock the cores with {}: {cause}", printable(path))]
+    #[error("other exclusive runs hold the GPUs with the numbers {adapters:?}, so none is free")]
+    GpusBusy { adapters: Vec<usize> },
+    #[error("cannot lock the device with {}: {cause}", printable(path))]
     Lock { path: String, cause: std::io::Error },
     #[error("the run was cancelled")]
     Cancelled,
@@ -50,6 +52,8 @@ pub enum Error {
     Solver(#[from] halfstep_dense::Error),
     #[error(transparent)]
     Embedding(#[from] halfstep_embedding::Error),
+    #[error(transparent)]
+    Gpu(#[from] halfstep_gpu::Error),
     #[error("the executable {0}")]
     Memory(#[from] MemoryError),
     #[error(transparent)]
@@ -74,7 +78,10 @@ impl Error {
             Self::Update { .. } | Self::Embedding(halfstep_embedding::Error::Gradient { .. }) => {
                 ErrorKind::Untrustworthy
             }
+            Self::Gpu(error) if error.is_bad_input() => ErrorKind::BadInput,
             Self::Busy { .. }
+            | Self::GpusBusy { .. }
+            | Self::Gpu(_)
             | Self::Lock { .. }
             | Self::Cancelled
             | Self::Communication(_)

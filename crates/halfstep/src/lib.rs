@@ -20,6 +20,7 @@ pub use halfstep_dense::{
     Factorization, FitMethod, FitOptions, LeastSquares, LogDeterminant, Method, Observer, OnFailure, Outcome,
     Panels, Report, Solution, Solver, Stack, StackOptions, StackSolution, Stage, Transpose,
 };
+pub use halfstep_gpu::Usage;
 pub use halfstep_kernels::memory::MemoryError;
 pub use halfstep_kernels::{
     Complex64, Isa, IsaError, MachineError, Matrix, Order, Precision, PrecisionError, ShapeError,
@@ -66,9 +67,21 @@ pub mod embedding {
 pub mod graph {
     pub use halfstep_graph::{
         Application, Binding, Closures, Compiler, Cpu, DType, Device, Direction, Driver, Element, Engine,
-        Error, Executable, Factors, Graph, Init, Model, Operand, Optimizer, Pooling, Program, Progress, Rule,
-        Signature, Step, Tensor,
+        Error, Executable, Factors, Gpu, Graph, Init, Model, Operand, Optimizer, Pooling, Program, Progress,
+        Rule, Signature, Step, Tensor,
     };
+}
+
+/// GPUs for the [`Solver`]. They need the feature `gpu`. The runtime takes a [`graph::Gpu`] instead.
+///
+/// ```no_run
+/// use halfstep::gpu::Gpu;
+///
+/// let solver = halfstep::Solver::new().gpu(Gpu::attach(0)?);
+/// # Ok::<(), halfstep::gpu::Error>(())
+/// ```
+pub mod gpu {
+    pub use halfstep_gpu::{Adapter, AdapterKind, Error, Gpu, Traffic, adapters};
 }
 
 /// Click models: from a file of labelled rows to a model, and from a model to scores.
@@ -83,7 +96,7 @@ pub mod graph {
 /// ```
 pub mod clicks {
     pub use halfstep_models::{
-        Architecture, Column, Epoch, Error, Model, Options, Prediction, Report, Watcher, train,
+        Architecture, Column, Epoch, Error, Model, Options, Prediction, Report, Watcher, train, train_on,
     };
 }
 

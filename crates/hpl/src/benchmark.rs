@@ -1,6 +1,6 @@
 //! The options of a run, and the benchmark's rules.
 
-use halfstep_dense::factor::Schedule;
+use halfstep_dense::factor::{Schedule, check_gpu_precision};
 use halfstep_dense::{Error, Settings, Solver};
 use halfstep_kernels::Precision;
 use serde::{Deserialize, Serialize};
@@ -71,6 +71,14 @@ impl Benchmark {
             return Err(Error::Benchmark("the threshold must be positive"));
         }
         Ok(())
+    }
+
+    /// Refuses the options that a GPU does not have.
+    pub fn check_for_gpu(&self) -> Result<(), Error> {
+        if self.lazy.is_some() {
+            return Err(Error::Benchmark("lazy sums are for the cpu device"));
+        }
+        check_gpu_precision(self.precision)
     }
 
     /// The operations that the benchmark counts.

@@ -6,6 +6,7 @@ use halfstep_comm::{Communicator, Grid};
 use halfstep_dense::factor::{Context, FactorOptions, Factors, LazySums, Pivoting, factor};
 use halfstep_dense::matrix::BlockMatrix;
 use halfstep_dense::{Error, Method, Observer, Stage};
+use halfstep_gpu::Gpu;
 use halfstep_kernels::{DefaultFloatMode, Machine, Precision, Scalar, memory};
 
 use crate::benchmark::Benchmark;
@@ -23,21 +24,26 @@ impl Benchmark {
         &self,
         ranks: &dyn Communicator,
         machine: &Machine,
+        gpu: Option<&Gpu>,
         observer: &dyn Observer,
     ) -> Result<Option<(Vec<f64>, Outcome)>, Error> {
         let _mode = DefaultFloatMode::enter();
         self.check()?;
+        if gpu.is_some() {
+            self.check_for_gpu()?;
+        }
         let (rows, columns) = self.grid;
         let Some(grid) = Grid::among_first(ranks, rows, columns, self.by_columns)? else {
             return Ok(None);
         };
-        let precision = self.precision.unwrap_or(machine.cpu.fastest_half());
+        let fastest = if gpu.is_some() { Precision::F16 } else { machine.cpu.fastest_half() };
+        let precision = self.precision.unwrap_or(fastest);
         // This comes before the first pass over a matrix that could never be held.
         let bytes = (self.n as u128).pow(2) * precision.storage().bytes() as u128;
         memory::require(bytes / grid.all().size() as u128)?;
 
         let generator = Generator::new(self.matrix, self.n, self.block, grid, machine)?;
-        let run = Run { benchmark: self, precision, generator };
+        let run = Run { benchmark: self, precision, generator, gpu };
         let result =
             if precision == Precision::F64 { run.timed::<f64>(observer) } else { run.timed::<f32>(observer) };
         result.map(Some)
@@ -47,7 +53,12 @@ impl Benchmark {
     pub fn error_of_higham(&self, grid: Grid<'_>, machine: &Machine) -> Result<f64, Error> {
         let generator = Generator::new(Kind::Higham, self.n, self.block, grid, machine)?;
         let higham = generator.higham.expect("the matrix is Higham's");
-        let run = Run { benchmark: self, precision: self.precision.unwrap_or(Precision::F16), generator };
+        let run = Run {
+            benchmark: self,
+            precision: self.precision.unwrap_or(Precision::F16),
+            generator,
+            gpu: None,
+        };
         let mut matrix = run.allocate::<f32>()?;
         run.generate(&mut matrix);
         let mut factors = run.factor(matrix, usize::MAX, &())?.matrix;
@@ -71,6 +82,7 @@ struct Run<'a> {
     benchmark: &'a Benchmark,
     precision: Precision,
     generator: Generator<'a>,
+    gpu: Option<&'a Gpu>,
 }
 
 impl Run<'_> {
@@ -157,7 +169,8 @@ impl Run<'_> {
         };
         let lazy_matrix = lazy.map(|sums| LazyMatrix::new(&self.generator, sums));
         let lazy_sums = lazy_matrix.as_ref().map(|matrix| matrix as &dyn LazySums<T>);
-        let context = Context { grid: self.generator.grid, machine: self.generator.machine, observer };
+        let Generator { grid, machine, .. } = self.generator;
+        let context = Context { grid, machine, gpu: self.gpu, observer };
         factor(matrix, options, lazy_sums, context)
     }
 }

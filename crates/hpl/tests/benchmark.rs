@@ -22,7 +22,7 @@ fn usual(n: usize, block: usize) -> Benchmark {
 
 fn run(benchmark: Benchmark, idle: usize) -> (Vec<f64>, Outcome) {
     let size = benchmark.grid.0 * benchmark.grid.1;
-    let mut all = InProcess::run(size + idle, |rank| benchmark.run(rank, &machine(), &()).unwrap());
+    let mut all = InProcess::run(size + idle, |rank| benchmark.run(rank, &machine(), None, &()).unwrap());
     assert!(all.split_off(size).iter().all(Option::is_none));
     assert!(all.iter().all(|own| own.as_ref().unwrap().0 == all[0].as_ref().unwrap().0));
     all.swap_remove(0).unwrap()
@@ -78,7 +78,8 @@ fn only_a_run_that_keeps_the_rules_conforms() {
     assert!(!conforms(Benchmark { precision: Some(Precision::I16), ..base }));
     assert!(!conforms(Benchmark { matrix: Kind::Dominant, ..base }));
     assert!(!conforms(Benchmark { threshold: 1e15, ..base }));
-    let hopeless = Benchmark { threshold: 1e-30, ..base }.run(&Alone, &machine(), &()).unwrap().unwrap().1;
+    let hopeless =
+        Benchmark { threshold: 1e-30, ..base }.run(&Alone, &machine(), None, &()).unwrap().unwrap().1;
     assert!(hopeless.iterations == 50.0 && hopeless.scaled_residual > 1e-30);
 }
 

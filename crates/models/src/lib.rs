@@ -24,4 +24,4 @@ pub use model::Model;
 pub use options::{Architecture, Options};
 pub use predict::Predicting;
 pub use report::{Column, Epoch, Prediction, Report, Watcher};
-pub use training::{Training, train};
+pub use training::{Training, train, train_on};

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use halfstep_graph::{Application, Cpu, Driver, Engine, Executable, Graph};
+use halfstep_graph::{Application, Cpu, Device, Driver, Engine, Executable, Graph};
 use halfstep_io::records::{Records, room};
 use halfstep_kernels::DefaultFloatMode;
 
@@ -24,6 +24,16 @@ impl Model {
         threads: Option<usize>,
         watcher: &dyn Watcher,
     ) -> Result<(Vec<f32>, Prediction), Error> {
+        self.predict_on(Cpu::new().threads(threads), file, watcher)
+    }
+
+    /// [`predict`](Self::predict) on a `device` with one replica, such as a GPU.
+    pub fn predict_on(
+        &self,
+        device: impl Device,
+        file: impl AsRef<Path>,
+        watcher: &dyn Watcher,
+    ) -> Result<(Vec<f32>, Prediction), Error> {
         let mut all = Vec::new();
         let mut sink = |scores: &[f32]| {
             room::reserve(&mut all, scores.len()).map_err(io::Error::other)?;
@@ -31,7 +41,7 @@ impl Model {
             Ok(())
         };
         let mut predicting = Predicting { model: self, file: file.as_ref(), watcher, sink: &mut sink };
-        match Driver::new().device(Cpu::new().threads(threads)).run(&mut predicting) {
+        match Driver::new().device(device).run(&mut predicting) {
             Ok(prediction) => Ok((all, prediction.expect("it was not only compiled"))),
             Err(Error::Scores(error)) => Err(error.downcast().map_or_else(Error::Scores, Error::Memory)),
             Err(error) => Err(error),
@@ -124,6 +134,7 @@ impl Application for Predicting<'_> {
             auc: metrics.auc(),
             log_loss: metrics.log_loss(),
             unseen: batcher.unseen,
+            usage: engine.usage(),
         })
     }
 }

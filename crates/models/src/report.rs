@@ -1,6 +1,7 @@
 //! What training and prediction tell. The serialised field names are those of `--json`.
 
 use halfstep_graph::DType;
+use halfstep_graph::Usage;
 use serde::{Deserialize, Serialize};
 
 use crate::Architecture;
@@ -53,6 +54,9 @@ pub struct Report {
     pub rows_per_second: f64,
     /// From the first pass over the file to the end of the last epoch.
     pub seconds: f64,
+    /// Where it was trained.
+    #[serde(flatten)]
+    pub usage: Usage,
     /// The kind of model.
     pub arch: Architecture,
     /// The type of its table.
@@ -81,6 +85,9 @@ pub struct Prediction {
     pub log_loss: Option<f64>,
     /// Cells whose category has no row of its own, since training met it once or never.
     pub unseen: u64,
+    /// Where they were scored.
+    #[serde(flatten)]
+    pub usage: Usage,
 }
 
 /// Follows training or prediction, and can stop it. All calls come from the calling thread.

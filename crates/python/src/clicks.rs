@@ -4,7 +4,8 @@ use std::cell::{OnceCell, RefCell};
 use std::ffi::CString;
 use std::path::PathBuf;
 
-use halfstep::clicks::{self, Error, Model, Watcher};
+use halfstep::clicks::{self, Error, Model, Options, Watcher};
+use halfstep::graph::Gpu;
 use halfstep::{ErrorKind, Observer};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::{PyRuntimeError, PyRuntimeWarning};
@@ -16,10 +17,26 @@ use crate::interrupt::{Signals, interruptible};
 /// The report, and the notes.
 type Told = (String, Vec<String>);
 
+/// `gpu` is the number of an adapter.
 #[pyfunction]
-pub(crate) fn train(py: Python<'_>, file: PathBuf, output: PathBuf, options: &str) -> PyResult<Told> {
-    let options = serde_json::from_str(options).map_err(bad_input)?;
-    let (report, notes) = watched(py, |watcher| clicks::train(&file, &output, &options, watcher))?;
+pub(crate) fn train(
+    py: Python<'_>,
+    file: PathBuf,
+    output: PathBuf,
+    options: &str,
+    gpu: Option<usize>,
+) -> PyResult<Told> {
+    let options: Options = serde_json::from_str(options).map_err(bad_input)?;
+    let (report, notes) = watched(py, |watcher| match gpu {
+        Some(_) => clicks::train_on(
+            Gpu::new().adapter(gpu).threads(options.threads),
+            &file,
+            &output,
+            &options,
+            watcher,
+        ),
+        None => clicks::train(&file, &output, &options, watcher),
+    })?;
     Ok((serde_json::to_string(&report).map_err(bad_input)?, notes))
 }
 
@@ -29,9 +46,15 @@ pub(crate) fn predict(
     model: PathBuf,
     file: PathBuf,
     threads: Option<usize>,
+    gpu: Option<usize>,
 ) -> PyResult<(Bound<'_, PyArray1<f32>>, Told)> {
-    let ((scores, report), notes) =
-        watched(py, |watcher| Model::load(&model)?.predict(&file, threads, watcher))?;
+    let ((scores, report), notes) = watched(py, |watcher| {
+        let model = Model::load(&model)?;
+        match gpu {
+            Some(_) => model.predict_on(Gpu::new().adapter(gpu).threads(threads), &file, watcher),
+            None => model.predict(&file, threads, watcher),
+        }
+    })?;
     Ok((scores.into_pyarray(py), (serde_json::to_string(&report).map_err(bad_input)?, notes)))
 }
 

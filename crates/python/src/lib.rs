@@ -7,6 +7,7 @@ mod embedding;
 mod errors;
 mod factorization;
 mod files;
+mod gpu;
 mod graph;
 mod interrupt;
 mod reports;
@@ -27,6 +28,8 @@ mod _native {
     use crate::factorization::Factorization;
     #[pymodule_export]
     use crate::files::read_matrix;
+    #[pymodule_export]
+    use crate::gpu::{gpu_adapters, gpu_update_rate};
     #[pymodule_export]
     use crate::graph::{Engine, Executable, Factors, Graph, Program, Step, Tensor};
     #[pymodule_export]

@@ -39,6 +39,11 @@ impl Solver {
         Ok(Self(solver.accuracy(accuracy.parse().map_err(bad_input)?)))
     }
 
+    /// The same solver on the GPU with this `number`.
+    fn on_gpu(&self, py: Python<'_>, number: usize) -> PyResult<Self> {
+        Ok(Self(self.0.clone().gpu(crate::gpu::attached(py, number)?)))
+    }
+
     /// Solves one system, whose `b` may be a vector. If it `gives_nan`, a fault of the values becomes a warning.
     fn solve<'py>(
         &self,

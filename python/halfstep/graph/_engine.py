@@ -4,14 +4,15 @@ import json
 import os
 import warnings
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .. import _native
 from .._arguments import check_threads
-from .._report import AccuracyWarning, Report, parse_report
+from .._gpu import choose
+from .._report import AccuracyWarning, Report, Usage, parse_report
 from ._values import as_bytes, counts, fitted, numpy_type
 
 if TYPE_CHECKING:
@@ -46,25 +47,28 @@ class Engine:
     """An executable on a device, with its variables. `engine[name]` reads or writes one.
 
     Args:
-        device: "cpu", or "model" for portable kernels and any number of replicas.
+        device: "cpu", "gpu", "gpu:N" for one of `halfstep.adapters()`, or "model" for portable kernels and
+            any number of replicas.
         threads: one for each core by default. The results do not depend on it.
-        exclusive: whether to hold a free set of cores until `close()`. If none is, RuntimeError is raised.
+        exclusive: whether to hold a free GPU or set of cores until `close()`. If none is free,
+            RuntimeError is raised.
     """
 
     def __init__(
         self,
         executable: Executable,
-        device: Literal["cpu", "model"] = "cpu",
+        device: str = "cpu",
         replicas: int = 1,
         threads: int | None = None,
         exclusive: bool = False,
     ) -> None:
-        if not (device == "cpu" and replicas == 1 or device == "model" and not exclusive):
-            raise ValueError("device is 'cpu', which has one replica, or 'model', which is never exclusive")
+        is_gpu, adapter = (False, None) if device == "model" else choose(device, '"cpu", "model"')
+        if exclusive if device == "model" else replicas != 1:
+            raise ValueError("the devices 'cpu' and 'gpu' have one replica, and 'model' is never exclusive")
         self.replicas, self._executable = counts(replicas, "replicas")[0], executable._native
         count = replicas if device == "model" else None
         self._native: _native.Engine | None = _native.Engine(
-            self._executable, count, check_threads(threads), exclusive
+            self._executable, count, check_threads(threads), exclusive, is_gpu, adapter
         )
 
     def run(
@@ -117,6 +121,11 @@ class Engine:
     def report(self, factors: str) -> Report:
         """The report of the latest factorisation or solve with these factors."""
         return parse_report(self._engine().report(factors))
+
+    @property
+    def usage(self) -> Usage:
+        """The device, and for a GPU the bytes that have gone to it and back."""
+        return Usage(**json.loads(self._engine().usage()))
 
     def get(self, name: str, each: bool = False) -> NDArray[Any]:
         """A copy of the first replica's variable, or of each one's along a leading axis."""

@@ -1,6 +1,7 @@
 //! The commands and their flags. The doc comments are the help text.
 
 mod clicks;
+mod device;
 mod errors;
 mod hpl;
 
@@ -13,6 +14,8 @@ use halfstep::{Accuracy, Assume, Isa, Precision};
 use tracing::level_filters::LevelFilter;
 
 pub(crate) use self::clicks::{Predict, Train};
+pub(crate) use self::device::DeviceName;
+use self::device::DeviceParser;
 pub(crate) use self::errors::explain;
 pub(crate) use self::hpl::{Hpl, ScheduleName};
 use crate::failure::Failure;
@@ -103,6 +106,10 @@ impl Common {
         self.runtime.replicas.unwrap_or(self.job.size())
     }
 
+    pub(crate) fn has_gpu(&self) -> bool {
+        matches!(self.runtime.device, DeviceName::Gpu(_))
+    }
+
     /// Checks the place for a file, unless another rank will write it.
     pub(crate) fn output(&self, path: Option<&PathBuf>) -> Result<Option<MatrixOutput>, Failure> {
         path.filter(|_| self.job.ranks.is_first())
@@ -116,12 +123,12 @@ impl Common {
 #[command(next_help_heading = "Options of the runtime")]
 pub(crate) struct Runtime {
     /// Where to run
-    #[arg(long, global = true, default_value = "cpu")]
+    #[arg(long, global = true, default_value = "cpu", value_parser = DeviceParser)]
     pub(crate) device: DeviceName,
     /// Copies of the program that run side by side: threads of the model device, or MPI ranks [default: the ranks]
     #[arg(long, global = true, value_name = "N")]
     pub(crate) replicas: Option<usize>,
-    /// Take the first set of cores, one for each thread, that no other exclusive run holds
+    /// Take the first GPU, or set of cores with one for each thread, that no other exclusive run holds
     #[arg(long, global = true)]
     pub(crate) exclusive: bool,
     /// Attach the device only after compiling or loading
@@ -139,14 +146,6 @@ pub(crate) struct Runtime {
     /// Measure the candidates for kernels and block sizes, and compile with the fastest
     #[arg(long, global = true)]
     pub(crate) tune: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(crate) enum DeviceName {
-    /// This machine's cores
-    Cpu,
-    /// Portable kernels and any number of replicas, for testing
-    Model,
 }
 
 #[derive(Args)]

@@ -70,6 +70,9 @@ impl Application for Running<'_> {
     fn build(&mut self, graph: &mut Graph) -> Result<(), Failure> {
         self.benchmarks = plan::benchmarks(self.arguments, self.input, self.common.replicas())?;
         for (benchmark, name) in self.benchmarks.iter().zip(names()) {
+            if self.common.has_gpu() {
+                benchmark.check_for_gpu()?;
+            }
             let result = graph.benchmark(*benchmark)?;
             let step = graph.read(&name, result)?;
             graph.program(&name, step)?;
@@ -89,6 +92,7 @@ impl Application for Running<'_> {
         let communicator = &self.common.job.ranks.0;
         for (mut benchmark, name) in self.benchmarks.iter().copied().zip(names()) {
             let refused_before = communicator.refused_windows();
+            let transferred_before = engine.usage().transferred_bytes.unwrap_or_default();
             values.resize(benchmark.n + Outcome::LEN, 0.0);
             engine.run_observed(&name, &mut [Binding::output(&name, &mut values)], &Pace::new(&benchmark))?;
             if communicator.refused_windows() > refused_before {
@@ -96,8 +100,10 @@ impl Application for Running<'_> {
                 benchmark.schedule = Schedule::Lookahead;
             }
             let outcome = *bytemuck::from_bytes(bytemuck::cast_slice(&values.split_off(benchmark.n)));
-            let run =
-                Finished { benchmark, outcome, isa: engine.executable().isa(), threads: engine.threads() };
+            let mut usage = engine.usage();
+            usage.transferred_bytes = usage.transferred_bytes.map(|bytes| bytes - transferred_before);
+            let isa = engine.executable().isa();
+            let run = Finished { benchmark, outcome, isa, threads: engine.threads(), usage };
             if let Some(listing) = &mut self.listing {
                 listing.add(&run)?;
             }

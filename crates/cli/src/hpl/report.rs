@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use halfstep::{Isa, Precision};
+use halfstep::{Isa, Precision, Usage};
 use halfstep_dense::factor::Schedule;
 use halfstep_hpl::{Benchmark, Kind, Outcome, PHASES, Sums};
 use halfstep_io::OutputPath;
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::arguments::Shape;
 use crate::failure::Failure;
-use crate::summary::{counted, print};
+use crate::summary::{add_usage, counted, gpu_line, print};
 use crate::terminal::print_own_text;
 
 const HEADER: &str = "T/V                N    NB     P     Q               Time                 Gflops";
@@ -21,6 +21,7 @@ pub(super) struct Finished {
     pub(super) outcome: Outcome,
     pub(super) isa: Isa,
     pub(super) threads: usize,
+    pub(super) usage: Usage,
 }
 
 impl Finished {
@@ -54,7 +55,7 @@ impl Finished {
         let phases = self.phases().map(|(name, [least, mean, most], gflops)| {
             (name.to_owned(), json!({"least": least, "mean": mean, "most": most, "gflops": gflops}))
         });
-        json!({
+        let mut fields = json!({
             "n": n, "block": block, "grid": Shape(grid).to_string(), "matrix": matrix,
             "precision": outcome.precision(), "schedule": self.schedule(),
             "lazy": lazy.is_some(), "sums": lazy.unwrap_or(Sums::F32),
@@ -62,7 +63,9 @@ impl Finished {
             "passed": self.passed(), "conforming": self.benchmark.conforms(outcome),
             "seconds": outcome.seconds, "gflops": self.gflops(), "isa": self.isa, "threads": self.threads,
             "phases": phases.collect::<serde_json::Map<_, _>>(),
-        })
+        });
+        add_usage(&mut fields, &self.usage);
+        fields
     }
 
     fn conformance(&self) -> &'static str {
@@ -98,8 +101,9 @@ impl Finished {
             ("conforming", self.conformance().to_owned()),
             ("time", format!("{:.3} s", outcome.seconds)),
             ("rate", format!("{:.1} Gflop/s", self.gflops())),
-            ("phase", format!("{:>9}{:>9}{:>9}{:>10}", "least s", "mean s", "most s", "Gflop/s")),
         ];
+        lines.extend(gpu_line(&self.usage));
+        lines.push(("phase", format!("{:>9}{:>9}{:>9}{:>10}", "least s", "mean s", "most s", "Gflop/s")));
         lines.extend(self.phases().map(|(name, [least, mean, most], gflops)| {
             let rate = gflops.map(|rate| format!("{rate:>10.1}")).unwrap_or_default();
             (name, format!("{least:>9.3}{mean:>9.3}{most:>9.3}{rate}"))

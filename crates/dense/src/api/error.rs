@@ -1,8 +1,8 @@
 //! Why there is no solution.
 
 use halfstep_comm::CommError;
-use halfstep_kernels::MachineError;
 use halfstep_kernels::memory::MemoryError;
+use halfstep_kernels::{MachineError, Precision};
 
 use super::report::Attempt;
 
@@ -30,6 +30,10 @@ pub enum Error {
     Benchmark(&'static str),
     #[error("{0}")]
     Unsupported(&'static str),
+    #[error("the gpu device has no {0}; choose the precision auto, f16, f32 or f64")]
+    NotOnGpu(Precision),
+    #[error(transparent)]
+    Gpu(#[from] halfstep_gpu::Error),
     #[error("the solve {0}")]
     Memory(#[from] MemoryError),
     #[error(transparent)]
@@ -87,9 +91,11 @@ impl Error {
             | Self::NotFitted { .. }
             | Self::OutOfRange => ErrorKind::Untrustworthy,
             Self::Communication(CommError::Shape { .. }) | Self::Benchmark(_) => ErrorKind::BadInput,
-            Self::Cancelled | Self::Communication(_) | Self::Machine(MachineError::ThreadStart(..)) => {
-                ErrorKind::Other
-            }
+            Self::Gpu(error) if error.is_bad_input() => ErrorKind::BadInput,
+            Self::Cancelled
+            | Self::Gpu(_)
+            | Self::Communication(_)
+            | Self::Machine(MachineError::ThreadStart(..)) => ErrorKind::Other,
             Self::NotSquare { .. }
             | Self::RightHandSide { .. }
             | Self::StackCounts { .. }
@@ -97,6 +103,7 @@ impl Error {
             | Self::Block { .. }
             | Self::Negative { .. }
             | Self::Unsupported(_)
+            | Self::NotOnGpu(_)
             | Self::Memory(_)
             | Self::Machine(_) => ErrorKind::BadInput,
         }

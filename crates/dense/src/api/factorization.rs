@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use bytemuck::cast_slice_mut;
 use halfstep_comm::Grid;
+use halfstep_gpu::{Gpu, Usage};
 use halfstep_kernels::{Complex64, DefaultFloatMode, Machine, Matrix, Order, Precision, Wide, memory};
 
 use super::machine::MachineChoice;
@@ -235,17 +236,21 @@ impl GivenMatrix<'_> {
         let _mode = DefaultFloatMode::enter();
         let start = Instant::now();
         let machine = self.machine.resolve()?;
+        let gpu = self.machine.gpu.as_ref().map(Gpu::metered);
+        let gpu = gpu.as_ref();
         let (x, solved) = match (self.a.is_complex(), b.is_complex()) {
-            (false, false) => self.solve_as::<f64>(&machine, call, b)?,
-            (false, true) => in_parts(machine.cpu, b, |parts| self.solve_as::<f64>(&machine, call, parts))?,
+            (false, false) => self.solve_as::<f64>(&machine, gpu, call, b)?,
+            (false, true) => {
+                in_parts(machine.cpu, b, |parts| self.solve_as::<f64>(&machine, gpu, call, parts))?
+            }
             // Aᴴ·x = b is the conjugate of Aᵀ·x̄ = b̄.
             (true, _) if call.transpose == Transpose::Conjugate => {
                 let (x, solved) =
-                    self.solve_as::<Complex64>(&machine, call, &b.map_complex(|b| b.conj())?)?;
+                    self.solve_as::<Complex64>(&machine, gpu, call, &b.map_complex(|b| b.conj())?)?;
                 (x.map_complex(|x| x.conj())?, solved)
             }
-            (true, false) => self.solve_as::<Complex64>(&machine, call, &b.map_complex(|b| b)?)?,
-            (true, true) => self.solve_as::<Complex64>(&machine, call, b)?,
+            (true, false) => self.solve_as::<Complex64>(&machine, gpu, call, &b.map_complex(|b| b)?)?,
+            (true, true) => self.solve_as::<Complex64>(&machine, gpu, call, b)?,
         };
         let Solved { proven, summary, attempts } = solved;
         let report = Report {
@@ -263,6 +268,7 @@ impl GivenMatrix<'_> {
             warnings: warnings(b.rows(), proven.rcond, self.settings.accuracy, &summary),
             isa: machine.cpu.isa(),
             threads: machine.team.size(),
+            usage: gpu.map_or(Usage::CPU, Gpu::usage),
             seconds: start.elapsed().as_secs_f64(),
         };
         Ok((Solution { x, report }, proven))
@@ -272,6 +278,7 @@ impl GivenMatrix<'_> {
     fn solve_as<W: Wide>(
         &self,
         machine: &Machine,
+        gpu: Option<&Gpu>,
         call: Call<'_>,
         b: &Matrix<'_>,
     ) -> Result<(Matrix<'static>, Solved), Error> {
@@ -279,6 +286,7 @@ impl GivenMatrix<'_> {
         let n = b.rows();
         let problem = Problem {
             machine,
+            gpu,
             settings,
             a: Share::new(grid, n, self.settings.block_for(n), self.a.view::<W>()),
             is_transposed: transpose != Transpose::No,

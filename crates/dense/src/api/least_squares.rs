@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use bytemuck::cast_slice_mut;
 use halfstep_comm::{Grid, Group};
+use halfstep_gpu::Usage;
 use halfstep_kernels::{Complex64, DefaultFloatMode, Matrix, Order, Precision, Wide, memory};
 use serde::Serialize;
 
@@ -175,6 +176,7 @@ impl Solver {
             attempts: fit.attempts,
             isa: machine.cpu.isa(),
             threads: machine.team.size(),
+            usage: Usage::CPU,
             seconds: start.elapsed().as_secs_f64(),
         };
         Ok(LeastSquares {

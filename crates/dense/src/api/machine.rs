@@ -1,5 +1,6 @@
-//! The kernels and threads that a caller has asked for.
+//! The kernels, threads and GPU that a caller has asked for.
 
+use halfstep_gpu::Gpu;
 use halfstep_kernels::{Isa, Machine, MachineError};
 
 /// Each call resolves it anew, since the threads of an earlier call are gone once the process has forked.
@@ -9,6 +10,7 @@ pub(super) struct MachineChoice {
     pub(super) isa: Option<Isa>,
     /// The kernels and threads of a device, in the place of `threads` and `isa`.
     pub(super) device: Option<Machine>,
+    pub(super) gpu: Option<Gpu>,
 }
 
 impl MachineChoice {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use halfstep_gpu::Usage;
 use halfstep_kernels::{Isa, Matrix, Precision};
 use serde::Serialize;
 
@@ -47,6 +48,9 @@ pub struct Report<M = Method> {
     pub isa: Isa,
     /// The threads that were available.
     pub threads: usize,
+    /// The device, and what this call has moved to it and back.
+    #[serde(flatten)]
+    pub usage: Usage,
     /// The time of the whole call.
     pub seconds: f64,
 }

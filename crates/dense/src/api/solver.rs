@@ -1,10 +1,12 @@
 //! The solver's options and entry points.
 
 use halfstep_comm::Grid;
+use halfstep_gpu::Gpu;
 use halfstep_kernels::{Isa, Machine, Matrix, Precision};
 
 use super::factorization::check_rows;
 use super::machine::MachineChoice;
+use crate::factor::check_gpu_precision;
 use crate::small::{self, Direct};
 use crate::stack::Systems;
 use crate::{
@@ -82,11 +84,25 @@ impl Solver {
         Self { machine: MachineChoice { isa: isa.into(), ..self.machine }, ..self }
     }
 
+    /// A GPU for the updates of factors in `f16` and `f32`. Panels, refinement and factors in `f64` stay on the
+    /// threads, and so do least squares, determinants and inverses. By default there is none.
+    pub fn gpu(self, gpu: impl Into<Option<Gpu>>) -> Self {
+        Self { machine: MachineChoice { gpu: gpu.into(), ..self.machine }, ..self }
+    }
+
     /// Checks the options alone, for callers who would rather know before they read a large matrix.
     pub fn check(&self) -> Result<(), Error> {
-        self.settings.check()?;
+        self.check_settings()?;
         self.machine.resolve()?;
         Ok(())
+    }
+
+    fn check_settings(&self) -> Result<(), Error> {
+        if let Some(gpu) = &self.machine.gpu {
+            check_gpu_precision(self.settings.precision)?;
+            gpu.check()?;
+        }
+        self.settings.check()
     }
 
     /// Solves A·X = B, reading both where they lie.
@@ -139,12 +155,12 @@ impl Solver {
         options: StackOptions,
         observer: &dyn Observer,
     ) -> Result<StackSolution, Error> {
-        self.settings.check()?;
+        self.check_settings()?;
         let machine = self.machine.resolve()?;
-        Systems::new(a, b)?.solve(self.settings, &machine, options, observer)
+        Systems::new(a, b)?.solve(self.settings, &machine, self.machine.gpu.as_ref(), options, observer)
     }
 
-    /// The direct path's result, if the system is small and clearly good.
+    /// The direct path's result, if the system is small and clearly good, and no GPU was asked for.
     fn solve_directly(
         &self,
         a: &Matrix<'_>,
@@ -153,7 +169,10 @@ impl Solver {
         observer: &dyn Observer,
     ) -> Result<Option<Direct>, Error> {
         check_shapes(a, b)?;
-        self.settings.check()?;
+        self.check_settings()?;
+        if self.machine.gpu.is_some() {
+            return Ok(None);
+        }
         small::solve(self.settings, &self.machine.resolve()?, a, b, wants_report, observer)
     }
 
@@ -215,7 +234,7 @@ impl Solver {
         b: &Matrix<'_>,
         observer: &dyn Observer,
     ) -> Result<(Factorization<'a>, Solution), Error> {
-        self.settings.check()?;
+        self.check_settings()?;
         Factorization::new(self.settings, self.machine.clone(), grid, share, b, observer)
     }
 }

@@ -30,7 +30,8 @@ pub fn solve_narrow<W: Wide>(
     let precision = if n < SMALLEST_NARROWED { Some(Precision::F32) } else { None };
     let settings = Settings { assume, precision, ..Settings::default() };
     let a = Share::new(Grid::ALONE, n, settings.block_for(n), a);
-    let problem = Problem { machine, settings, a, is_transposed: false, stays_narrow: true, observer: &() };
+    let problem =
+        Problem { machine, gpu: None, settings, a, is_transposed: false, stays_narrow: true, observer: &() };
     let mut solved = problem.solve(b, x, None)?;
     if n <= LARGEST_CORRECTED {
         solved = correct(&problem, b, x, solved)?;
@@ -90,7 +91,7 @@ impl<W: Wide> PlainFactors<W> {
         matrix.fill(&machine.team, |top, left, piece| {
             copy(machine.cpu, a.part(top..top + piece.rows(), left..left + piece.columns()), piece);
         });
-        let context = Context { grid: Grid::ALONE, machine, observer: &() };
+        let context = Context { grid: Grid::ALONE, machine, gpu: None, observer: &() };
         let factors = factor(matrix, FactorOptions::new(method, Precision::F64), None, context)?;
         Ok(Self { factors })
     }

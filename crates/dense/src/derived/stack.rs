@@ -84,7 +84,7 @@ pub(crate) fn inverses(
     if n <= LARGEST_INVERTED_DIRECTLY {
         let identity = identity(n)?;
         let b = Stack::new(identity.values(), 1, n, n, a.order()).expect("the identity has this shape");
-        let solution = Systems::new(a, &b)?.solve(settings, machine, StackOptions::new(), observer)?;
+        let solution = Systems::new(a, &b)?.solve(settings, machine, None, StackOptions::new(), observer)?;
         return Ok((solution.x, solution.warnings));
     }
 

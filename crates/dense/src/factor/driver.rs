@@ -6,14 +6,14 @@ use bytemuck::cast_slice_mut;
 use halfstep_comm::{CommError, Relay};
 use halfstep_kernels::Scalar;
 
+use super::device::DeviceTrailing;
 use super::factors::{Factors, Phases};
-use super::host::Host;
 use super::mixed::Gauge;
 use super::options::{Context, FactorOptions};
 use super::panel::Panel;
 use super::panel_factorizer::PanelFactorizer;
 use super::schedule::Step;
-use super::trailing::{LazySums, Trailing};
+use super::trailing::{LazySums, Setup, Trailing};
 use crate::api::observer::check_cancelled;
 use crate::matrix::{BlockMatrix, Layout};
 use crate::{Error, Method, Stage};
@@ -28,20 +28,24 @@ pub fn factor<T: Scalar>(
     context: Context<'_>,
 ) -> Result<Factors<T>, Error> {
     assert!(lazy.is_none() || options.method == Method::Lu && !options.exchanges_rows());
-    let host = Host { context, options, layout: matrix.layout(), lazy, fill: None };
-    let results = factor_on_host(&mut matrix, host, None, Results::default())?;
+    assert!(lazy.is_none() || context.gpu.is_none());
+    let setup = Setup { context, options, layout: matrix.layout(), lazy, fill: None };
+    let results = run_steps(&mut matrix, setup, None, Results::default())?;
     Ok(results.into_factors(matrix, options.method, 0))
 }
 
-/// Runs the steps that follow the `earlier` ones, with the trailing matrix in `matrix` itself.
-pub(super) fn factor_on_host<T: Scalar>(
+/// Runs the steps that follow the `earlier` ones, with the trailing matrix in `matrix` itself or on the GPU.
+pub(super) fn run_steps<T: Scalar>(
     matrix: &mut BlockMatrix<T>,
-    host: Host<'_, T>,
+    setup: Setup<'_, T>,
     gauge: Option<&mut Gauge>,
     earlier: Results,
 ) -> Result<Results, Error> {
-    let driver = Driver::new(host.context, host.options, host.layout, gauge, earlier)?;
-    host.with_trailing(matrix.block_columns_mut().collect(), |trailing| driver.run(trailing))
+    let driver = Driver::new(setup.context, setup.options, setup.layout, gauge, earlier)?;
+    match setup.context.gpu_for::<T>() {
+        Some(gpu) => driver.run(DeviceTrailing::new(gpu, setup, matrix)),
+        None => setup.on_host(matrix.block_columns_mut().collect(), |trailing| driver.run(trailing)),
+    }
 }
 
 pub(super) struct Driver<'a, 'g, T> {
@@ -118,7 +122,7 @@ impl<'a, 'g, T: Scalar> Driver<'a, 'g, T> {
             trailing.solve_row(&step, &panel)?;
 
             // A₂₂ ← A₂₂ − L₂₁·U₁₂
-            trailing.update(&step, &panel);
+            trailing.update(&step, &panel)?;
 
             self.report_progress()?;
             if self.gauge.as_ref().is_some_and(|gauge| gauge.ends_stage(T::PRECISION)) {
@@ -136,7 +140,7 @@ impl<'a, 'g, T: Scalar> Driver<'a, 'g, T> {
 
     /// The panel of `step` on the ranks that hold its block column, and room for it on the others.
     fn factor_panel(&mut self, step: &Step, trailing: &mut impl Trailing<T>) -> Result<Panel<T>, Error> {
-        trailing.wait_for_block_column(step);
+        trailing.wait_for_block_column(step)?;
         let mut panel = self.factorizer.empty_panel(step, self.gauge.is_some())?;
         if self.layout.columns.holds(step.indices.start) {
             let start = Instant::now();

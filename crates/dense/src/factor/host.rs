@@ -20,7 +20,7 @@ use super::lu::RowSolve;
 use super::options::{Context, FactorOptions};
 use super::panel::Panel;
 use super::schedule::{Step, deadline};
-use super::trailing::{LazySums, Trailing};
+use super::trailing::{LazySums, Setup, Trailing};
 use crate::matrix::{BlockColumnMut, Fill, Layout, filled_rows};
 use crate::{Error, Method};
 
@@ -30,21 +30,11 @@ const STRIP: usize = 64;
 const SHORTEST_PIECE: usize = 64;
 const TALLEST_PIECE: usize = 768;
 
-/// Block columns in host memory, and how they are to be factored.
-pub(super) struct Host<'a, T> {
-    pub(super) context: Context<'a>,
-    pub(super) options: FactorOptions,
-    pub(super) layout: Layout,
-    pub(super) lazy: Option<&'a dyn LazySums<T>>,
-    /// Fills each block column when the first step reaches it, if they are still empty.
-    pub(super) fill: Option<&'a Fill<'a, T>>,
-}
-
-impl<T: Scalar> Host<'_, T> {
+impl<T: Scalar> Setup<'_, T> {
     /// Runs `steps` on a trailing matrix made of `columns`, which are consecutive among this rank's.
     ///
     /// All ranks of the process column call this together.
-    pub(super) fn with_trailing<R>(
+    pub(super) fn on_host<R>(
         self,
         columns: Vec<BlockColumnMut<'_, T>>,
         steps: impl FnOnce(HostTrailing<'_, '_, T>) -> Result<R, Error>,
@@ -174,8 +164,9 @@ impl<'a, T: Scalar> HostTrailing<'_, 'a, T> {
 }
 
 impl<T: Scalar> Trailing<T> for HostTrailing<'_, '_, T> {
-    fn wait_for_block_column(&mut self, step: &Step) {
+    fn wait_for_block_column(&mut self, step: &Step) -> Result<(), Error> {
         self.tasks.finish_due(step.number);
+        Ok(())
     }
 
     fn with_block_column(
@@ -201,11 +192,11 @@ impl<T: Scalar> Trailing<T> for HostTrailing<'_, '_, T> {
         Ok(factor(loan.matrix())?)
     }
 
-    fn solve_row(&mut self, step: &Step, panel: &Arc<Panel<T>>) -> Result<(), CommError> {
+    fn solve_row(&mut self, step: &Step, panel: &Arc<Panel<T>>) -> Result<(), Error> {
         let matrix = self.matrix;
         self.fill_columns_after(step);
         if matrix.context.grid.column().size() > 1 {
-            return self.solve_row_across_ranks(step, panel);
+            return Ok(self.solve_row_across_ranks(step, panel)?);
         }
         for column in matrix.columns_after(step) {
             let strips = matrix.strips_of_row(column, step);
@@ -226,7 +217,7 @@ impl<T: Scalar> Trailing<T> for HostTrailing<'_, '_, T> {
         Ok(())
     }
 
-    fn update(&mut self, step: &Step, panel: &Arc<Panel<T>>) {
+    fn update(&mut self, step: &Step, panel: &Arc<Panel<T>>) -> Result<(), Error> {
         let matrix = self.matrix;
         for column in matrix.columns_after(step) {
             let tasks = matrix.pieces_of_update(column, step).map(|rows| {
@@ -236,13 +227,14 @@ impl<T: Scalar> Trailing<T> for HostTrailing<'_, '_, T> {
             });
             self.spawn_next(step, column, tasks);
         }
+        Ok(())
     }
 
     fn make_progress(&mut self) -> bool {
         self.tasks.run_one()
     }
 
-    fn finish(self) -> Result<f64, CommError> {
+    fn finish(self) -> Result<f64, Error> {
         self.tasks.finish_all();
         self.relay.close()?;
         let nanoseconds = self.matrix.row_nanoseconds.load(Ordering::Relaxed);

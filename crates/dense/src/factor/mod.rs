@@ -14,6 +14,7 @@
 
 mod block_column;
 mod cholesky;
+mod device;
 mod driver;
 mod elimination;
 mod factors;
@@ -31,7 +32,7 @@ mod triangular;
 
 pub use driver::factor;
 pub use factors::{Factors, Phases};
-pub use options::{Context, FactorOptions, Pivoting};
+pub use options::{Context, FactorOptions, Pivoting, check_gpu_precision};
 pub use schedule::Schedule;
 pub use trailing::LazySums;
 pub(crate) use triangular::Triangle;

@@ -1,10 +1,11 @@
 //! What a factorization is asked to do, and where it runs.
 
 use halfstep_comm::Grid;
-use halfstep_kernels::{Machine, Precision};
+use halfstep_gpu::Gpu;
+use halfstep_kernels::{Machine, Precision, Scalar};
 
 use super::schedule::Schedule;
-use crate::{Method, Observer};
+use crate::{Error, Method, Observer};
 
 /// How to factor.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,6 +55,23 @@ pub struct Context<'a> {
     pub grid: Grid<'a>,
     /// This rank's kernels and threads.
     pub machine: &'a Machine,
+    /// Holds and updates this rank's trailing matrix, unless that is in `f64`. All ranks have one, or none has.
+    pub gpu: Option<&'a Gpu>,
     /// Gets the progress, and can cancel.
     pub observer: &'a dyn Observer,
+}
+
+impl<'a> Context<'a> {
+    /// The GPU that takes a matrix of this type.
+    pub(super) fn gpu_for<T: Scalar>(&self) -> Option<&'a Gpu> {
+        if T::PRECISION == Precision::F32 { self.gpu } else { None }
+    }
+}
+
+/// Refuses a precision that the user has named, if a GPU has no kernel for it.
+pub fn check_gpu_precision(precision: Option<Precision>) -> Result<(), Error> {
+    match precision {
+        Some(precision @ (Precision::I16 | Precision::Bf16)) => Err(Error::NotOnGpu(precision)),
+        _ => Ok(()),
+    }
 }

@@ -2,7 +2,7 @@
 
 use bytemuck::cast_slice_mut;
 use halfstep_kernels::memory::{Buffer, MemoryError};
-use halfstep_kernels::{MatRef, Order, PackedProduct, Scalar};
+use halfstep_kernels::{Cpu, MatMut, MatRef, Order, PackedProduct, Precision, Scalar, copy};
 
 use super::mixed::ColumnSize;
 
@@ -13,6 +13,33 @@ pub(super) struct PackedBytes {
     pub(super) upper: usize,
 }
 
+/// The form in which a panel carries L₂₁.
+#[derive(Clone, Copy)]
+pub(super) enum Packing<T> {
+    /// As the host's product reads it.
+    ForProduct(PackedProduct<T>),
+    /// Row-major, with so many columns. A GPU packs it for itself.
+    Plain { width: usize },
+}
+
+impl<T: Scalar> Packing<T> {
+    pub(super) fn bytes(self, rows: usize) -> usize {
+        match self {
+            Self::ForProduct(product) => product.a_bytes(rows),
+            Self::Plain { width } => rows * width * size_of::<T>(),
+        }
+    }
+
+    pub(super) fn pack(self, cpu: Cpu, rows: MatRef<'_, T>, packed: &mut [u8]) {
+        match self {
+            Self::ForProduct(product) => product.pack_a(rows, packed),
+            Self::Plain { width } => {
+                copy(cpu, rows, MatMut::new(cast_slice_mut(packed), rows.rows(), width, Order::RowMajor));
+            }
+        }
+    }
+}
+
 /// What the trailing matrix needs of a factored block column.
 pub(super) struct Panel<T> {
     /// For each column, the global row of its pivot.
@@ -21,13 +48,14 @@ pub(super) struct Panel<T> {
     pub(super) is_bad: Vec<u8>,
     /// What the choice of the panel's precision rests on. Empty if that is fixed.
     pub(super) sizes: Vec<ColumnSize>,
-    /// The product that applies the panel's update.
+    /// The precision of the panel's update, and the host's product for it.
+    pub(super) precision: Precision,
     pub(super) product: PackedProduct<T>,
     /// L₁₁ and U₁₁, column-major.
     pub(super) diagonal: Buffer<T>,
-    /// This process row's part of L₂₁, packed for the update.
+    /// This process row's part of L₂₁, in its [`Packing`].
     pub(super) lower: Buffer<u8>,
-    /// For Cholesky's factors, the conjugate transpose of each block of that part, packed for the update.
+    /// For Cholesky's factors on the host, the conjugate transpose of each block of that part, packed for the update.
     pub(super) upper: Buffer<u8>,
     /// How much of `lower` and `upper` the present step uses.
     pub(super) used: PackedBytes,
@@ -44,6 +72,7 @@ impl<T: Scalar> Panel<T> {
             pivots: Vec::new(),
             is_bad: Vec::new(),
             sizes: Vec::new(),
+            precision: T::PRECISION,
             product,
             diagonal: Buffer::zeros(width, width)?,
             lower: Buffer::zeros(bytes.lower, 1)?,

@@ -16,7 +16,7 @@ use super::cholesky;
 use super::elimination::Elimination;
 use super::mixed::{ColumnSize, Gauge};
 use super::options::{Context, FactorOptions};
-use super::panel::{PackedBytes, Panel};
+use super::panel::{PackedBytes, Packing, Panel};
 use super::schedule::{Step, panel_threads};
 use crate::Method;
 use crate::matrix::Layout;
@@ -78,12 +78,25 @@ impl<'a, T: Scalar> PanelFactorizer<'a, T> {
 
     /// `precision` is no wider than that of the options.
     fn set_precision(&self, step: &Step, panel: &mut Panel<T>, precision: Precision) {
+        panel.precision = precision;
         panel.product = self.product(precision);
         panel.used = self.packed_bytes(panel.product, step.indices.end);
     }
 
     fn product(&self, precision: Precision) -> PackedProduct<T> {
         PackedProduct::new(self.context.machine.cpu, precision, self.layout.rows.block())
+    }
+
+    fn packing(&self, product: PackedProduct<T>) -> Packing<T> {
+        match self.context.gpu_for::<T>() {
+            Some(_) => Packing::Plain { width: self.layout.rows.block() },
+            None => Packing::ForProduct(product),
+        }
+    }
+
+    /// Whether panels bring L₂₁ᴴ along. A GPU transposes L₂₁ for itself.
+    fn packs_transpose(&self) -> bool {
+        self.options.method == Method::Cholesky && self.context.gpu_for::<T>().is_none()
     }
 
     /// Makes a filled panel ready for tasks to share. Its memory returns here when they have all dropped it.
@@ -230,6 +243,7 @@ impl<'a, T: Scalar> PanelFactorizer<'a, T> {
     ) {
         let width = work.columns();
         let product = panel.product;
+        let packing = self.packing(product);
         let (work_diagonal, factored) = work.split_rows(width);
         let mut destinations =
             vec![Destination::Diagonal(MatMut::new(&mut panel.diagonal, width, width, Order::ColumnMajor))];
@@ -237,7 +251,7 @@ impl<'a, T: Scalar> PanelFactorizer<'a, T> {
             destinations.push(Destination::Diagonal(stored.diagonal));
         }
         let piece_rows = slab_rows.next_multiple_of(PackedProduct::<T>::SPLIT);
-        let packed_pieces = panel.lower[..panel.used.lower].chunks_mut(product.a_bytes(piece_rows));
+        let packed_pieces = panel.lower[..panel.used.lower].chunks_mut(packing.bytes(piece_rows));
         let pieces = stored.below.row_chunks(piece_rows).zip(packed_pieces);
         destinations.extend(pieces.map(|((rows, stored), packed)| Destination::Lower {
             rows,
@@ -249,10 +263,10 @@ impl<'a, T: Scalar> PanelFactorizer<'a, T> {
         crew.team.for_each(destinations, |destination| match destination {
             Destination::Diagonal(target) => copy(crew.cpu, diagonal_factors, target),
             Destination::Lower { rows, stored, packed } => {
-                store_and_pack(crew, product, lower.part(rows, ..), stored, packed)
+                store_and_pack(crew, packing, lower.part(rows, ..), stored, packed)
             }
         });
-        if self.options.method == Method::Cholesky {
+        if self.packs_transpose() {
             cholesky::pack_transpose(crew, product, factored, &mut panel.upper[..panel.used.upper]);
         }
     }
@@ -261,9 +275,11 @@ impl<'a, T: Scalar> PanelFactorizer<'a, T> {
     fn packed_bytes(&self, product: PackedProduct<T>, top: usize) -> PackedBytes {
         let rows = self.layout.rows;
         let height = rows.local_len() - rows.local(top);
-        let upper_blocks =
-            if self.options.method == Method::Cholesky { height.div_ceil(rows.block()) } else { 0 };
-        PackedBytes { lower: product.a_bytes(height), upper: upper_blocks * product.b_bytes(rows.block()) }
+        let upper_blocks = if self.packs_transpose() { height.div_ceil(rows.block()) } else { 0 };
+        PackedBytes {
+            lower: self.packing(product).bytes(height),
+            upper: upper_blocks * product.b_bytes(rows.block()),
+        }
     }
 }
 
@@ -288,7 +304,7 @@ enum Destination<'a, T> {
 /// Writes a slab of L₂₁ back into the matrix and packs it, in pieces that stay in the cache between the two.
 fn store_and_pack<T: Scalar>(
     machine: &Machine,
-    product: PackedProduct<T>,
+    packing: Packing<T>,
     slab: MatRef<'_, T>,
     stored: MatMut<'_, T>,
     packed: &mut [u8],
@@ -296,10 +312,10 @@ fn store_and_pack<T: Scalar>(
     let piece_rows = 2 * PackedProduct::<T>::SPLIT;
     recording::count_traffic(slab.rows() * slab.columns() * size_of::<T>() + packed.len());
     for ((rows, stored), packed) in
-        stored.row_chunks(piece_rows).zip(packed.chunks_mut(product.a_bytes(piece_rows)))
+        stored.row_chunks(piece_rows).zip(packed.chunks_mut(packing.bytes(piece_rows)))
     {
         let piece = slab.part(rows, ..);
-        product.pack_a(piece, packed);
+        packing.pack(machine.cpu, piece, packed);
         copy(machine.cpu, piece, stored);
     }
 }

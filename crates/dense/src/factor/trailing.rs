@@ -5,9 +5,21 @@ use std::sync::Arc;
 use halfstep_comm::CommError;
 use halfstep_kernels::{MatMut, PackedProduct};
 
+use super::options::{Context, FactorOptions};
 use super::panel::Panel;
 use super::schedule::Step;
 use crate::Error;
+use crate::matrix::{Fill, Layout};
+
+/// How some block columns are to be factored, wherever they are stored.
+pub(super) struct Setup<'a, T> {
+    pub(super) context: Context<'a>,
+    pub(super) options: FactorOptions,
+    pub(super) layout: Layout,
+    pub(super) lazy: Option<&'a dyn LazySums<T>>,
+    /// Fills each block column when the first step reaches it, if they are still empty.
+    pub(super) fill: Option<&'a Fill<'a, T>>,
+}
 
 /// Stores this rank's part of the trailing matrix, and applies each step to it.
 ///
@@ -16,7 +28,7 @@ use crate::Error;
 pub(super) trait Trailing<T> {
     /// Waits until the panel of `step` can be factored: every earlier step has updated its block column, and no more
     /// steps are in flight than the schedule allows.
-    fn wait_for_block_column(&mut self, step: &Step);
+    fn wait_for_block_column(&mut self, step: &Step) -> Result<(), Error>;
 
     /// Lends that block column to `factor`, in host memory, on a rank that holds it.
     fn with_block_column(
@@ -26,16 +38,16 @@ pub(super) trait Trailing<T> {
     ) -> Result<(), Error>;
 
     /// U₁₂ = L₁₁⁻¹·(P·A)₁₂.
-    fn solve_row(&mut self, step: &Step, panel: &Arc<Panel<T>>) -> Result<(), CommError>;
+    fn solve_row(&mut self, step: &Step, panel: &Arc<Panel<T>>) -> Result<(), Error>;
 
     /// A₂₂ ← A₂₂ − L₂₁·U₁₂.
-    fn update(&mut self, step: &Step, panel: &Arc<Panel<T>>);
+    fn update(&mut self, step: &Step, panel: &Arc<Panel<T>>) -> Result<(), Error>;
 
     /// Does a little of the outstanding work on the calling thread. Returns false if it found none.
     fn make_progress(&mut self) -> bool;
 
     /// Waits for all outstanding work. Returns the seconds that block rows took, as a mean over the threads.
-    fn finish(self) -> Result<f64, CommError>;
+    fn finish(self) -> Result<f64, Error>;
 }
 
 /// Storage that gathers only the sum of the updates, in a form of its own.

@@ -55,7 +55,8 @@ impl<'a, W: Wide> Cholesky<'a, W> {
             copy(machine.cpu, gram.part(top..top + piece.rows(), left..left + piece.columns()), piece);
         });
         let options = FactorOptions::new(Method::Cholesky, Precision::F64);
-        let factors = factor(matrix, options, None, Context { grid: Grid::ALONE, machine, observer })?;
+        let factors =
+            factor(matrix, options, None, Context { grid: Grid::ALONE, machine, gpu: None, observer })?;
         Ok(if factors.bad_pivots.is_empty() { Some(Self { machine, factors }) } else { None })
     }
 }

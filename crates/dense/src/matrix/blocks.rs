@@ -65,6 +65,14 @@ impl<T: Scalar> BlockMatrix<T> {
         MatRef::new(&self.values[columns.local(start) * height..], height, width, Order::RowMajor)
     }
 
+    /// The values of that block column from the local row `top` on.
+    pub(crate) fn rows_of_block_column(&mut self, start: usize, top: usize) -> &mut [T] {
+        let block_column = self.block_column(start);
+        let height = block_column.rows();
+        let width = block_column.columns();
+        &mut self.values[self.layout.columns.local(start) * height..][top * width..height * width]
+    }
+
     /// This rank's block columns, from left to right.
     pub fn block_columns_mut(&mut self) -> impl Iterator<Item = BlockColumnMut<'_, T>> {
         let Layout { rows, columns } = self.layout;

@@ -3,13 +3,14 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use halfstep_gpu::Gpu;
 use halfstep_kernels::{Machine, MatRef, Wide};
 
 use super::candidate::{Candidate, Findings};
 use super::cost::CostModel;
 use super::escalation::{Decision, Escalation, Refusal};
 use super::trial::Trial;
-use crate::factor::FactorOptions;
+use crate::factor::{Context, FactorOptions};
 use crate::matrix::Share;
 use crate::refine::{Batches, Inverse, Sensitivity, Summary};
 use crate::scale::{
@@ -24,6 +25,8 @@ const SERIAL_FLOPS: f64 = 1e7;
 /// A matrix, and how it is to be solved.
 pub(crate) struct Problem<'a, W> {
     pub(crate) machine: &'a Machine,
+    /// Updates factors that are narrower than `f64`.
+    pub(crate) gpu: Option<&'a Gpu>,
     pub(crate) settings: Settings,
     pub(crate) a: Share<'a, W>,
     /// Whether the system is Aᵀ·X = B. Only on one rank.
@@ -211,17 +214,18 @@ impl<W: Wide> Attempts<'_, W> {
         let machine = self.machine.clone();
         let equilibration = Arc::clone(&self.equilibration);
         let system = ScaledSystem::new(&machine, self.a, &equilibration);
+        let context = Context { grid: self.a.grid, machine: &machine, gpu: self.problem.gpu, observer };
 
         observer.progress(Stage::Factoring(precision), 0.0);
         let mut is_clearly_indefinite = false;
         let factors = if candidate.is_mixed {
             let limits = self.escalation().limits(precision);
-            let MixedOutcome { factors, gauge } = ScaledFactors::mixed(&system, method, limits, observer)?;
+            let MixedOutcome { factors, gauge } = ScaledFactors::mixed(&system, method, limits, context)?;
             candidate.precision = gauge.narrowest();
             is_clearly_indefinite = gauge.has_shown_indefinite();
             factors
         } else {
-            Some(ScaledFactors::new(&system, FactorOptions::new(method, precision), modification, observer)?)
+            Some(ScaledFactors::new(&system, FactorOptions::new(method, precision), modification, context)?)
         };
         let Some(factors) = factors else {
             let findings = Findings::new(Outcome::Abandoned, 0.0, Summary::default());
@@ -302,6 +306,7 @@ impl<W: Wide> Attempts<'_, W> {
     fn escalation(&self) -> Escalation {
         let cost = CostModel {
             cpu: self.machine.cpu,
+            has_gpu: self.problem.gpu.is_some(),
             n: self.a.n(),
             right_hand_sides: self.b.columns(),
             method: self.method,

@@ -19,10 +19,15 @@ pub(crate) const SMALLEST_NARROWED: usize = 640;
 /// Narrow factors that leave more than this share of the probe's residual have stalled. `f32` would then fail
 /// about as often as not, so the next attempt is in `f64`.
 const STALLED: f64 = 0.5;
+/// How many times faster than the host's `f32` a GPU is taken to update, in `f16` and in `f32`. These are not measured.
+const GPU_HALF_SPEEDUP: f64 = 64.0;
+const GPU_SINGLE_SPEEDUP: f64 = 16.0;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct CostModel {
     pub(super) cpu: Cpu,
+    /// Whether narrow updates run on a GPU.
+    pub(super) has_gpu: bool,
     pub(super) n: usize,
     pub(super) right_hand_sides: usize,
     pub(super) method: Method,
@@ -33,6 +38,10 @@ pub(super) struct CostModel {
 impl CostModel {
     /// The fastest precision that is likely to succeed.
     pub(super) fn first_precision(self) -> Precision {
+        // Whoever asks for a GPU gets it for every matrix that has an update.
+        if self.has_gpu && self.n > Settings::default().block_for(self.n) {
+            return self.cheapest(&[Precision::F16, Precision::F64]);
+        }
         if self.n < SMALLEST_NARROWED {
             return Precision::F64;
         }
@@ -104,13 +113,14 @@ impl CostModel {
     /// The cost of the factorization's operations. Panels run in `f32` when the updates run in 16 bits.
     fn of_arithmetic(self, precision: Precision) -> f64 {
         let flops = 2.0 / 3.0 * self.n as f64;
+        let in_panels = flops.min(Settings::default().block_for(self.n) as f64);
+        let with_speedup = |speedup: f64| (in_panels + (flops - in_panels) / speedup) / 2.0;
         let for_real_lu = match precision {
             Precision::F64 => flops,
+            Precision::F32 if self.has_gpu => with_speedup(GPU_SINGLE_SPEEDUP),
             Precision::F32 => flops / 2.0,
-            _ => {
-                let in_panels = flops.min(Settings::default().block_for(self.n) as f64);
-                (in_panels + (flops - in_panels) / self.cpu.speedup(precision)) / 2.0
-            }
+            _ if self.has_gpu => with_speedup(GPU_HALF_SPEEDUP),
+            _ => with_speedup(self.cpu.speedup(precision)),
         };
         let share_of_lu = if self.method == Method::Cholesky { 0.5 } else { 1.0 };
         self.parts as f64 * share_of_lu * for_real_lu
@@ -132,7 +142,8 @@ mod tests {
     fn the_first_precision_follows_the_sizes_and_the_core() {
         for cpu in Cpu::variants() {
             let first = |n, right_hand_sides| {
-                CostModel { cpu, n, right_hand_sides, method: Method::Lu, parts: 1 }.first_precision()
+                CostModel { cpu, has_gpu: false, n, right_hand_sides, method: Method::Lu, parts: 1 }
+                    .first_precision()
             };
             assert_eq!(first(100, 1), Precision::F64);
             assert_ne!(first(1000, 1), Precision::F64);

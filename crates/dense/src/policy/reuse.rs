@@ -27,7 +27,9 @@ impl Reuse {
     pub(crate) fn count(&mut self, cpu: Cpu, is_complex: bool, report: &Report) {
         let Report { n, right_hand_sides, factorization: method, .. } = *report;
         if right_hand_sides > 0 {
-            let cost = CostModel { cpu, n, right_hand_sides, method, parts: if is_complex { 2 } else { 1 } };
+            let parts = if is_complex { 2 } else { 1 };
+            // Only solves and `f64` factors are compared, and both are the host's.
+            let cost = CostModel { cpu, has_gpu: false, n, right_hand_sides, method, parts };
             self.waste += cost.excess_of_solve(report.precision, report.iterations);
         }
     }

@@ -14,7 +14,7 @@ use crate::factor::mixed::{Gauge, Limits, Mixed, MixedFactors, Outlook, SplitFac
 use crate::factor::{Context, FactorOptions, Factors, factor};
 use crate::matrix::{BlockMatrix, Layout, Share};
 use crate::random::random_order;
-use crate::{Error, Method, Observer, Panels};
+use crate::{Error, Method, Panels};
 
 /// A change to Â before it is factored. Refinement makes up for it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -116,12 +116,12 @@ impl ScaledFactors {
         system: &ScaledSystem<'_, W>,
         options: FactorOptions,
         modification: Modification,
-        observer: &dyn Observer,
+        context: Context<'_>,
     ) -> Result<Self, Error> {
         if options.precision == Precision::F64 {
-            Self::stored_as::<W, W>(system, options, modification, observer)
+            Self::stored_as::<W, W>(system, options, modification, context)
         } else {
-            Self::stored_as::<W, W::Single>(system, options, modification, observer)
+            Self::stored_as::<W, W::Single>(system, options, modification, context)
         }
     }
 
@@ -130,9 +130,10 @@ impl ScaledFactors {
         system: &ScaledSystem<'_, W>,
         method: Method,
         limits: Limits,
-        observer: &dyn Observer,
+        context: Context<'_>,
     ) -> Result<MixedOutcome, Error> {
         let Share { grid, rows, columns, .. } = system.a;
+        let observer = context.observer;
         let n = system.n();
         let norm = system.equilibration.norm;
         let sample = match method {
@@ -152,7 +153,7 @@ impl ScaledFactors {
 
         let loader = Loader { system, method, order: order.as_deref(), observer };
         let mixed = Mixed::<W> {
-            context: Context { grid, machine: system.machine, observer },
+            context,
             method,
             layout: Layout { rows, columns },
             fill_wide: &|top, left, piece| loader.fill(top, left, piece),
@@ -177,9 +178,9 @@ impl ScaledFactors {
         system: &ScaledSystem<'_, W>,
         options: FactorOptions,
         modification: Modification,
-        observer: &dyn Observer,
+        context: Context<'_>,
     ) -> Result<Self, Error> {
-        let grid = system.a.grid;
+        let Context { grid, observer, .. } = context;
         let loader = Loader { system, method: options.method, order: None, observer };
         let mut matrix = BlockMatrix::<T>::zeros(Layout { rows: system.a.rows, columns: system.a.columns })?;
         matrix.fill(&system.machine.team, |top, left, piece| loader.fill(top, left, piece));
@@ -199,7 +200,7 @@ impl ScaledFactors {
             options.precision,
             matrix.rows().block()
         );
-        let factors = factor(matrix, options, None, Context { grid, machine: system.machine, observer })?;
+        let factors = factor(matrix, options, None, context)?;
         let panels = Panels::all_in(options.precision, system.a.rows.blocks().count());
         Ok(Self { factors: Box::new(factors), is_of_transpose: false, row_order: None, column_order, panels })
     }

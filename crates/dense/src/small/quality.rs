@@ -1,5 +1,6 @@
 //! What the direct path records of its systems, and the reports that follow from that.
 
+use halfstep_gpu::Usage;
 use halfstep_kernels::{Machine, Precision};
 
 use crate::{Attempt, Method, Outcome, Panels, Report, Settings};
@@ -58,6 +59,7 @@ impl Quality {
             warnings: Vec::new(),
             isa: machine.cpu.isa(),
             threads: machine.team.size(),
+            usage: Usage::CPU,
             seconds,
         }
     }

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use halfstep_comm::Grid;
+use halfstep_gpu::Gpu;
 use halfstep_kernels::{Machine, Matrix, Order, Team, memory};
 
 use super::{LARGEST_SIDE_BY_SIDE, Systems};
@@ -44,6 +45,7 @@ pub(super) struct General<'a> {
     pub(super) systems: Systems<'a>,
     pub(super) settings: Settings,
     pub(super) machine: &'a Machine,
+    pub(super) gpu: Option<&'a Gpu>,
     pub(super) options: StackOptions,
     pub(super) observer: &'a dyn Observer,
 }
@@ -57,6 +59,7 @@ impl General<'_> {
             self.systems.a.rows() <= LARGEST_SIDE_BY_SIDE && groups.clone().nth(1).is_some();
         let team = if is_side_by_side { &self.machine.team } else { &Team::SERIAL };
         let solver = Solver::on_device(self.settings, self.machine.parallel_if(!is_side_by_side));
+        let solver = solver.gpu(self.gpu.cloned());
 
         let mut passed = 0;
         let x_len = self.systems.x_len();

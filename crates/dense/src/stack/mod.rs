@@ -5,6 +5,7 @@ mod general;
 
 use std::time::Instant;
 
+use halfstep_gpu::Gpu;
 use halfstep_kernels::{DefaultFloatMode, Machine, Matrix, memory};
 
 use self::general::{General, Outcomes};
@@ -43,6 +44,7 @@ impl<'a> Systems<'a> {
         self,
         settings: Settings,
         machine: &Machine,
+        gpu: Option<&Gpu>,
         options: StackOptions,
         observer: &dyn Observer,
     ) -> Result<StackSolution, Error> {
@@ -50,13 +52,13 @@ impl<'a> Systems<'a> {
         let start = Instant::now();
         let mut x = memory::zeros(self.count, self.x_len())?;
         let tally = match small::shape_for(settings, machine.cpu, self.a.rows(), self.a.is_complex()) {
-            Some(shape) if !x.is_empty() => {
+            Some(shape) if !x.is_empty() && gpu.is_none() => {
                 direct::solve(self, shape, settings, machine, options, observer, &mut x)?
             }
             _ => Tally { declined: (0..self.count).collect(), qualities: Vec::new() },
         };
         let seconds_for_each = start.elapsed().as_secs_f64() / self.count as f64;
-        let general = General { systems: self, settings, machine, options, observer };
+        let general = General { systems: self, settings, machine, gpu, options, observer };
         let Outcomes { mut reports, failures, warnings } = general.solve(&tally.declined, &mut x)?;
 
         for &(system, quality) in &tally.qualities {

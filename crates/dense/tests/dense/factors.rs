@@ -60,7 +60,8 @@ fn factor_as<T: Scalar>(a: &Matrix, setup: Setup) -> Gathered {
     let (p, q) = setup.grid;
     let machine = Machine { cpu: setup.cpu, team: Team::new(Some(setup.threads)).unwrap() };
     let mut shares = InProcess::run(p * q, |rank| {
-        let context = Context { grid: Grid::new(rank, p, q).unwrap(), machine: &machine, observer: &() };
+        let context =
+            Context { grid: Grid::new(rank, p, q).unwrap(), machine: &machine, gpu: None, observer: &() };
         factor_share::<T>(a, setup, context).unwrap()
     });
     let mut whole = Gathered {
@@ -198,7 +199,7 @@ fn a_rank_that_is_cancelled_leaves_no_other_waiting() {
     let results = InProcess::run(4, |rank| {
         let grid = Grid::new(rank, 2, 2).unwrap();
         let cancelled = AtomicBool::new((grid.row().member(), grid.column().member()) == (0, 0));
-        let context = Context { grid, machine: &machine, observer: &cancelled };
+        let context = Context { grid, machine: &machine, gpu: None, observer: &cancelled };
         factor_share::<f32>(&a, Setup::new(Precision::F32, 8), context).unwrap_err()
     });
     assert!(matches!(results[0], Error::Cancelled));

@@ -4,8 +4,8 @@ use halfstep_comm::Ranks;
 use halfstep_kernels::{Isa, Machine, MachineError, Team, allowed_cores};
 
 use super::cores::{self, Claim};
-use super::{Attached, Backend, Device};
-use crate::engine::Host;
+use super::{Attached, Backend, Device, HeldGpu};
+use crate::engine::{Host, Resources};
 use crate::{Error, Executable};
 
 /// A set of this machine's cores, and their threads.
@@ -50,6 +50,14 @@ impl Cpu {
     pub fn cores() -> Vec<(usize, bool)> {
         allowed_cores().into_iter().map(|core| (core, cores::is_held(core))).collect()
     }
+
+    pub(super) fn take_cores(&self) -> Result<Cores, Error> {
+        halfstep_kernels::Cpu::select(self.isa).map_err(MachineError::from)?;
+        let team = Team::new(self.threads)?;
+        let claim = self.exclusive.then(|| Claim::first_free(team.size())).transpose()?;
+        let team = claim.as_ref().map_or(Ok(team), |claim| Team::on_cores(&claim.cores))?;
+        Ok(Cores { isa: self.isa, team, claim, ranks: self.ranks.clone(), gpu: None })
+    }
 }
 
 impl Device for Cpu {
@@ -63,19 +71,16 @@ impl Device for Cpu {
 
     fn attach(&self) -> Result<Box<dyn Attached>, Error> {
         let _span = tracing::info_span!("attach").entered();
-        halfstep_kernels::Cpu::select(self.isa).map_err(MachineError::from)?;
-        let team = Team::new(self.threads)?;
-        let claim = self.exclusive.then(|| Claim::first_free(team.size())).transpose()?;
-        let team = claim.as_ref().map_or(Ok(team), |claim| Team::on_cores(&claim.cores))?;
-        Ok(Box::new(Cores { isa: self.isa, team, claim, ranks: self.ranks.clone() }))
+        Ok(Box::new(self.take_cores()?))
     }
 }
 
-struct Cores {
+pub(super) struct Cores {
     isa: Option<Isa>,
     team: Team,
     claim: Option<Claim>,
     ranks: Ranks,
+    pub(super) gpu: Option<HeldGpu>,
 }
 
 impl Attached for Cores {
@@ -91,6 +96,8 @@ impl Attached for Cores {
             available: best(),
             cause,
         })?;
-        Ok(Box::new(Host::new(executable, Machine { cpu, team: self.team }, (self.ranks, 1), self.claim)?))
+        let Self { team, claim, ranks, gpu, .. } = *self;
+        let resources = Resources { machine: Machine { cpu, team }, ranks, model_replicas: None, claim, gpu };
+        Ok(Box::new(Host::new(executable, resources)?))
     }
 }

@@ -2,16 +2,21 @@
 
 mod cores;
 mod cpu;
+mod gpu;
+mod locks;
 mod model;
 
 use std::borrow::Cow;
 
 use halfstep_comm::Ranks;
 use halfstep_dense::Observer;
+use halfstep_gpu::Usage;
 use halfstep_kernels::Isa;
 
 pub(crate) use self::cores::Claim;
 pub use self::cpu::Cpu;
+pub use self::gpu::Gpu;
+pub(crate) use self::gpu::HeldGpu;
 pub use self::model::Model;
 use crate::engine::Held;
 use crate::{Binding, Error, Executable};
@@ -39,6 +44,7 @@ pub trait Backend: Send + Sync {
     fn replicas(&self) -> usize;
     fn ranks(&self) -> &Ranks;
     fn threads(&self) -> usize;
+    fn usage(&self) -> Usage;
     fn run(
         &mut self,
         program: usize,

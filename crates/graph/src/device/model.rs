@@ -4,7 +4,7 @@ use halfstep_comm::Ranks;
 use halfstep_kernels::{Isa, Machine};
 
 use super::{Attached, Backend, Device};
-use crate::engine::Host;
+use crate::engine::{Host, Resources};
 use crate::{Error, Executable};
 
 /// Replicas of the model are threads, with a channel between each two.
@@ -54,6 +54,14 @@ impl Device for Model {
 
 impl Attached for (Machine, usize) {
     fn load(self: Box<Self>, executable: &Executable) -> Result<Box<dyn Backend>, Error> {
-        Ok(Box::new(Host::new(executable, self.0, (Ranks::default(), self.1), None)?))
+        let (machine, replicas) = *self;
+        let resources = Resources {
+            machine,
+            ranks: Ranks::default(),
+            model_replicas: Some(replicas),
+            claim: None,
+            gpu: None,
+        };
+        Ok(Box::new(Host::new(executable, resources)?))
     }
 }

@@ -17,7 +17,11 @@ use super::warnings::Warnings;
 use super::{passes, solver};
 use crate::Error;
 use crate::dtype::{convert, with_real, with_type};
-use crate::plan::{Bagging, FusedOptimizer, Instruction, Kind, Region, Term};
+use crate::plan::{Bagging, FusedOptimizer, Instruction, Kind, Plan, Region, Term};
+
+/// Why a dense update is refused.
+pub(super) const BAD_LEARNING_RATE: &str = "its learning rate is not finite";
+pub(super) const BAD_GRADIENT: &str = "its gradient is NaN, infinite, or so large that the update overflows";
 
 /// One instruction, with all that it borrows from its replica.
 pub(super) struct Execution<'a, 'h> {
@@ -118,9 +122,14 @@ impl<'a, 'h> Execution<'a, 'h> {
     }
 
     fn look_up(self, bagging: Bagging) -> Result<(), Error> {
-        let reads = self.reads();
         let result = self.result();
-        self.tables.look_up(self.run, bagging, self.sources, reads, values_mut(self.places[0], result))
+        self.tables.look_up(
+            self.run,
+            bagging,
+            self.sources,
+            self.instruction,
+            values_mut(self.places[0], result),
+        )
     }
 
     fn scatter(self, bagging: Bagging) -> Result<(), Error> {
@@ -134,14 +143,13 @@ impl<'a, 'h> Execution<'a, 'h> {
     fn check_update(self, variable: usize) -> Result<(), Error> {
         let reads = self.reads();
         let reason = if reads.get(1).is_some_and(|lr| !self.is_finite(lr)) {
-            "its learning rate is not finite"
+            BAD_LEARNING_RATE
         } else if !self.is_finite(&reads[0]) {
-            "its gradient is NaN, infinite, or so large that the update overflows"
+            BAD_GRADIENT
         } else {
             return Ok(());
         };
-        let variable = self.run.plan.declared.variables[variable].name.clone().unwrap_or_default();
-        Err(Error::Update { variable, reason })
+        Err(refused_update(self.run.plan, variable, reason))
     }
 
     fn factor(self, slot: usize) -> Result<(), Error> {
@@ -196,6 +204,10 @@ impl<'a, 'h> Execution<'a, 'h> {
     fn is_finite(&self, read: &Region) -> bool {
         with_real!(read.dtype, T => passes::are_finite::<T>(self.run.machine, self.sources.values(read)))
     }
+}
+
+pub(super) fn refused_update(plan: &Plan, variable: usize, reason: &'static str) -> Error {
+    Error::Update { variable: plan.declared.variables[variable].name.clone().unwrap_or_default(), reason }
 }
 
 /// The span that stands for an instruction in a trace.

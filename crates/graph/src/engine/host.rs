@@ -1,17 +1,28 @@
-//! The backend of the devices that compute in the host's own memory. Each replica is a thread, or a process.
+//! The backend of every device. Each replica is a thread or a process of the host, and may have a GPU to itself.
 
 use std::borrow::Cow;
 
 use halfstep_comm::{InProcess, Ranks};
 use halfstep_dense::Observer;
+use halfstep_gpu::Usage;
 use halfstep_kernels::{Machine, MachineError, Pinned, memory};
 
 use super::Held;
 use super::replica::Replica;
 use super::run::Run;
 use super::shard::Shard;
-use crate::device::{Backend, Claim};
+use crate::device::{Backend, Claim, HeldGpu};
 use crate::{Binding, Error, Executable};
+
+/// What an attached device holds.
+pub(crate) struct Resources {
+    pub(crate) machine: Machine,
+    pub(crate) ranks: Ranks,
+    /// The replicas of the model device. Any other has one in each process.
+    pub(crate) model_replicas: Option<usize>,
+    pub(crate) claim: Option<Claim>,
+    pub(crate) gpu: Option<HeldGpu>,
+}
 
 pub(crate) struct Host {
     executable: Executable,
@@ -19,16 +30,15 @@ pub(crate) struct Host {
     /// There are either several of these, or several `replicas`.
     ranks: Ranks,
     replicas: Vec<Replica>,
+    is_model: bool,
     claim: Option<Claim>,
+    gpu: Option<HeldGpu>,
 }
 
 impl Host {
-    pub(crate) fn new(
-        executable: &Executable,
-        machine: Machine,
-        (ranks, replicas): (Ranks, usize),
-        claim: Option<Claim>,
-    ) -> Result<Self, Error> {
+    pub(crate) fn new(executable: &Executable, resources: Resources) -> Result<Self, Error> {
+        let Resources { machine, ranks, model_replicas, claim, gpu } = resources;
+        let replicas = model_replicas.unwrap_or(1);
         let (plan, count) = (executable.plan(), ranks.all().size() * replicas);
         let bytes =
             plan.declared.variables.iter().map(|variable| variable.bytes_among(count) as u128).sum::<u128>()
@@ -37,10 +47,12 @@ impl Host {
         let _pinned = claim.as_ref().map(|claim| Pinned::to(&claim.cores));
         let replicas = (0..replicas)
             .map(|own| {
-                Replica::new(executable, &machine, Shard { replica: ranks.all().member() + own, count })
+                let shard = Shard { replica: ranks.all().member() + own, count };
+                Replica::new(executable, &machine, gpu.as_ref().map(|held| &held.gpu), shard)
             })
             .collect::<Result<_, _>>()?;
-        Ok(Self { executable: executable.clone(), machine, ranks, replicas, claim })
+        let is_model = model_replicas.is_some();
+        Ok(Self { executable: executable.clone(), machine, ranks, replicas, is_model, claim, gpu })
     }
 }
 
@@ -57,6 +69,14 @@ impl Backend for Host {
         self.machine.team.size()
     }
 
+    fn usage(&self) -> Usage {
+        match &self.gpu {
+            Some(held) => held.gpu.usage(),
+            None if self.is_model => Usage::MODEL,
+            None => Usage::CPU,
+        }
+    }
+
     fn run(
         &mut self,
         program: usize,
@@ -66,11 +86,12 @@ impl Backend for Host {
     ) -> Result<(), Error> {
         let _pinned = self.claim.as_ref().map(|claim| Pinned::to(&claim.cores));
         let (plan, machine) = (self.executable.plan(), &self.machine);
+        let gpu = self.gpu.as_ref().map(|held| &held.gpu);
         if let [replica] = &mut self.replicas[..] {
             return replica.run(
                 &self.executable,
                 program,
-                &Run { plan, machine, communicator: &*self.ranks.0, observer },
+                &Run { plan, machine, gpu, communicator: &*self.ranks.0, observer },
                 bindings,
                 &mut held[0],
             );
@@ -88,7 +109,7 @@ impl Backend for Host {
                 replica.run(
                     &self.executable,
                     program,
-                    &Run { plan, machine, communicator, observer },
+                    &Run { plan, machine, gpu, communicator, observer },
                     &mut bindings,
                     held,
                 )
@@ -111,25 +132,28 @@ impl Backend for Host {
 
     fn variable(&self, replica: usize, variable: usize) -> Result<Cow<'_, [u8]>, Error> {
         let (declared, others) = (&self.executable.plan().declared.variables[variable], self.ranks.all());
-        let (own, count) =
-            (&self.replicas[replica].memory.variables[variable], others.size() * self.replicas.len());
+        let own = self.replicas[replica].variable(variable)?;
+        let count = others.size() * self.replicas.len();
         if !declared.is_sharded || count == 1 {
-            return Ok(Cow::Borrowed(own));
+            return Ok(own);
         }
         if !self.ranks.is_first() {
             // Each waits to be asked, or the first would have to hold all the shards beside the whole.
             others.receive::<u8>(0, &mut [])?;
-            others.send(0, own)?;
+            others.send(0, &own)?;
             return Ok(Cow::Borrowed(&[]));
         }
         let mut whole = memory::zeros(declared.bytes(), 1)?;
         let mut theirs = if others.size() > 1 { memory::zeros(own.len(), 1)? } else { Vec::new() };
         for replica in 0..count {
-            let held = self.replicas.get(replica).map(|own| &own.memory.variables[variable][..]);
+            let held = match self.replicas.get(replica) {
+                Some(_) if others.size() > 1 => Some(Cow::Borrowed(&own[..])),
+                held => held.map(|held| held.variable(variable)).transpose()?,
+            };
             if held.is_none() {
                 others.send::<u8>(replica, &[]).and_then(|()| others.receive(replica, &mut theirs))?;
             }
-            Shard { replica, count }.put(declared, held.unwrap_or(&theirs), &mut whole);
+            Shard { replica, count }.put(declared, held.as_deref().unwrap_or(&theirs), &mut whole);
         }
         Ok(Cow::Owned(whole))
     }
@@ -137,15 +161,16 @@ impl Backend for Host {
     fn set_variable(&mut self, replica: usize, variable: usize, bytes: &[u8]) -> Result<(), Error> {
         let (declared, others) = (&self.executable.plan().declared.variables[variable], self.ranks.all());
         let count = others.size() * self.replicas.len();
-        let own = &mut self.replicas[replica].memory.variables[variable];
-        if !self.ranks.is_first() {
-            return Ok(others.receive(0, own)?);
-        }
-        for other in others.others() {
-            Shard { replica: other, count }.take(declared, 0, bytes, own);
-            others.send(other, own)?;
-        }
-        Shard { replica, count }.take(declared, 0, bytes, own);
-        Ok(())
+        self.replicas[replica].set_variable(variable, |own| {
+            if !self.ranks.is_first() {
+                return Ok(others.receive(0, own)?);
+            }
+            for other in others.others() {
+                Shard { replica: other, count }.take(declared, 0, bytes, own);
+                others.send(other, own)?;
+            }
+            Shard { replica, count }.take(declared, 0, bytes, own);
+            Ok(())
+        })
     }
 }

@@ -3,6 +3,7 @@
 mod binding;
 mod dispatch;
 mod formula;
+mod gpu;
 mod host;
 mod memory;
 mod passes;
@@ -21,12 +22,13 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use halfstep_comm::{Grid, Ranks};
 use halfstep_dense::matrix::part_on;
 use halfstep_dense::{Observer, Report};
+use halfstep_gpu::Usage;
 use halfstep_kernels::memory::Buffer;
 use halfstep_kernels::{Cpu, DefaultFloatMode, Matrix, Order};
 
 pub use self::binding::Binding;
 use self::binding::check_values;
-pub(crate) use self::host::Host;
+pub(crate) use self::host::{Host, Resources};
 pub use self::memory::Held;
 use self::memory::Lent;
 pub(crate) use self::product::{Scratch, multiply};
@@ -82,6 +84,11 @@ impl<'h> Engine<'h> {
     /// The threads that a replica has.
     pub fn threads(&self) -> usize {
         self.backend.threads()
+    }
+
+    /// The device, and for a GPU the bytes that have gone to it and back since it was attached.
+    pub fn usage(&self) -> Usage {
+        self.backend.usage()
     }
 
     /// Runs a program. Each input that it uses must be bound or lent, and an output without a binding is dropped.

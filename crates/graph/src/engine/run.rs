@@ -2,6 +2,7 @@
 
 use halfstep_comm::Communicator;
 use halfstep_dense::Observer;
+use halfstep_gpu::Gpu;
 use halfstep_kernels::Machine;
 
 use crate::plan::Plan;
@@ -10,6 +11,7 @@ use crate::plan::Plan;
 pub(super) struct Run<'a> {
     pub(super) plan: &'a Plan,
     pub(super) machine: &'a Machine,
+    pub(super) gpu: Option<&'a Gpu>,
     pub(super) communicator: &'a dyn Communicator,
     pub(super) observer: &'a dyn Observer,
 }

@@ -96,12 +96,15 @@ impl<'a> Wanted<'a> {
         self.rows.iter().map(Vec::len).sum()
     }
 
-    /// Fills the `small` table, and serves the other replicas from this one's `shard`.
-    pub(super) fn fetch(&self, shard: &[u8], row_bytes: usize, mut small: &mut [u8]) -> Result<(), Error> {
+    /// Fills the `small` table. `serve` gives the bytes of some rows of this replica's shard.
+    pub(super) fn fetch(
+        &self,
+        mut serve: impl FnMut(&[i64]) -> Result<Vec<u8>, Error>,
+        mut small: &mut [u8],
+    ) -> Result<(), Error> {
         let asked = self.rows.iter().map(|rows| joined([&rows[..]])).collect::<Result<_, _>>()?;
-        let serve =
-            |rows: &Vec<i64>| joined(rows.iter().map(|&row| &shard[row as usize * row_bytes..][..row_bytes]));
-        let served = self.replicas.all_to_all(asked)?.iter().map(serve).collect::<Result<_, _>>()?;
+        let served =
+            self.replicas.all_to_all(asked)?.iter().map(|rows| serve(rows)).collect::<Result<_, _>>()?;
         for part in self.replicas.all_to_all(served)? {
             small.split_off_mut(..part.len()).expect("the rows that were asked for").copy_from_slice(&part);
         }
@@ -126,7 +129,9 @@ fn with_capacity<T: Pod>(len: usize) -> Result<Vec<T>, MemoryError> {
 }
 
 /// A copy of `parts`, one after another.
-fn joined<'a, T: Pod>(parts: impl IntoIterator<Item = &'a [T]> + Clone) -> Result<Vec<T>, MemoryError> {
+pub(super) fn joined<'a, T: Pod>(
+    parts: impl IntoIterator<Item = &'a [T]> + Clone,
+) -> Result<Vec<T>, MemoryError> {
     let mut values = with_capacity(parts.clone().into_iter().map(<[T]>::len).sum())?;
     parts.into_iter().for_each(|part| values.extend_from_slice(part));
     Ok(values)

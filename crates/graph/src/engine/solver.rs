@@ -65,8 +65,9 @@ impl<'a, 'h> Solving<'a, 'h> {
     /// Drops the old factors first, so that a failure cannot leave them to pass for the new matrix's.
     fn factor_and_solve(&mut self, a: &Region, b: &Matrix<'_>) -> Result<Solution, Error> {
         *self.factors = None;
-        let (solver, grid) =
-            (Solver::on_device(self.slot().settings, self.run.machine.clone()), self.grid()?);
+        let solver =
+            Solver::on_device(self.slot().settings, self.run.machine.clone()).gpu(self.run.gpu.cloned());
+        let grid = self.grid()?;
         let (factors, solution) =
             solver.factor_and_solve_on(grid, self.share(grid, a)?, b, self.run.observer)?;
         *self.factors = Some((factors, solution.report.clone()));
@@ -105,7 +106,7 @@ fn matrix<'v>(region: &Region, rows: usize, values: &'v [f64], order: Order) -> 
 
 /// A replica outside the benchmark's grid gets zeros.
 pub(super) fn benchmark(run: &Run<'_>, benchmark: &Benchmark, out: &mut [f64]) -> Result<(), Error> {
-    match benchmark.run(run.communicator, run.machine, run.observer)? {
+    match benchmark.run(run.communicator, run.machine, run.gpu, run.observer)? {
         Some((x, outcome)) => {
             out[..x.len()].copy_from_slice(&x);
             out[x.len()..].copy_from_slice(cast_slice(&[outcome]));

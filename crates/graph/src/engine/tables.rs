@@ -9,7 +9,7 @@ use halfstep_kernels::{Machine, MatRef, Order};
 
 use super::memory::{Sources, values_mut};
 use super::run::Run;
-use super::shard::Wanted;
+use super::shard::{Wanted, joined};
 use crate::plan::{Bagging, FusedOptimizer, Instruction, Region};
 use crate::{DType, Error};
 
@@ -32,7 +32,9 @@ struct Uses<'a> {
 }
 
 impl<'a> Uses<'a> {
-    fn new(bagging: Bagging, sources: &Sources<'a, '_>, reads: &[Region], table: &Region) -> Self {
+    fn new(bagging: Bagging, sources: &Sources<'a, '_>, instruction: &Instruction) -> Self {
+        let reads = &instruction.reads;
+        let table = instruction.table().expect("it is an instruction on a table");
         let format = table.dtype.table_format().expect("the plan was checked");
         Self {
             table: TableSpec::new(table.view.axes[0].0, table.view.axes[1].0, format)
@@ -63,23 +65,74 @@ impl<'a> Uses<'a> {
     }
 }
 
+/// The optimizer of a table's update with these `reads`, and the steps that it has taken.
+pub(super) fn optimizer_and_step(
+    settings: FusedOptimizer,
+    sources: &Sources<'_, '_>,
+    reads: &[Region],
+) -> (Optimizer, u64) {
+    let lr = sources.values::<f32>(&reads[reads.len() - 2])[0];
+    let steps = sources.values::<f64>(&reads[reads.len() - 1])[0];
+    (settings.with_lr(lr), steps as u64)
+}
+
+/// A table's gradient is what this optimizer adds to a table of zeros.
+pub(super) fn gradient_as_descent() -> Optimizer {
+    Optimizer::new(Rule::Sgd).lr(-1.0)
+}
+
+fn is_on_shard(run: &Run<'_>, table: &Region) -> bool {
+    run.communicator.size() > 1 && run.plan.declared.is_sharded(table.place)
+}
+
 impl Tables {
     pub(super) fn look_up(
         &mut self,
         run: &Run<'_>,
         bagging: Bagging,
         sources: &Sources<'_, '_>,
-        reads: &[Region],
+        instruction: &Instruction,
         out: &mut [f32],
     ) -> Result<(), Error> {
-        let uses = Uses::new(bagging, sources, reads, &reads[0]);
-        let Some(wanted) = self.wanted(run, uses, &reads[0])? else {
-            return self.pool(run.machine, uses, sources.values(&reads[0]), out);
+        let uses = Uses::new(bagging, sources, instruction);
+        let table = &instruction.reads[0];
+        if !is_on_shard(run, table) {
+            return self.pool(run.machine, uses, sources.values(table), out);
+        }
+        let shard = sources.place::<u8>(table);
+        let row_bytes = uses.table.dim * table.dtype.bytes();
+        let serve = |rows: &[i64]| {
+            Ok(joined(rows.iter().map(|&row| &shard[row as usize * row_bytes..][..row_bytes]))?)
         };
-        let row_bytes = uses.table.dim * reads[0].dtype.bytes();
-        let mut small = Buffer::zeros(wanted.count() + 1, row_bytes)?;
-        wanted.fetch(sources.place(&reads[0]), row_bytes, &mut small)?;
-        self.pool(run.machine, uses.among(&wanted, uses.table.format), &small, out)
+        self.look_up_in_shards(run, bagging, sources, instruction, (uses.table.format, serve), out)
+    }
+
+    /// `serve` gives some rows of this replica's shard, in `format`.
+    pub(super) fn look_up_in_shards(
+        &mut self,
+        run: &Run<'_>,
+        bagging: Bagging,
+        sources: &Sources<'_, '_>,
+        instruction: &Instruction,
+        (format, serve): (Format, impl FnMut(&[i64]) -> Result<Vec<u8>, Error>),
+        out: &mut [f32],
+    ) -> Result<(), Error> {
+        let uses = Uses::new(bagging, sources, instruction);
+        let wanted = self.wanted(run, uses)?;
+        let mut small = Buffer::zeros(wanted.count() + 1, uses.table.dim * format.bytes())?;
+        wanted.fetch(serve, &mut small)?;
+        self.pool(run.machine, uses.among(&wanted, format), &small, out)
+    }
+
+    /// The bags of `instruction`, checked against its table.
+    pub(super) fn checked_batch(
+        &mut self,
+        machine: &Machine,
+        bagging: Bagging,
+        sources: &Sources<'_, '_>,
+        instruction: &Instruction,
+    ) -> Result<&Batch, Error> {
+        Uses::new(bagging, sources, instruction).checked(machine, &mut self.batches)
     }
 
     pub(super) fn scatter(
@@ -93,7 +146,7 @@ impl Tables {
         let (reads, table) = (&instruction.reads, &instruction.writes[0]);
         self.gradient(
             machine,
-            Uses::new(bagging, sources, reads, table),
+            Uses::new(bagging, sources, instruction),
             sources.values(&reads[0]),
             values_mut(place, table),
         )
@@ -105,13 +158,13 @@ impl Tables {
         machine: &Machine,
         (bagging, settings): (Bagging, FusedOptimizer),
         sources: &Sources<'_, '_>,
-        Instruction { reads, writes, .. }: &Instruction,
+        instruction: &Instruction,
     ) -> Result<(), Error> {
-        settings.with_lr(sources.values(&reads[reads.len() - 2])[0]).check()?;
-        let uses = Uses::new(bagging, sources, reads, &writes[0]);
-        let batch = uses.checked(machine, &mut self.batches)?;
-        let gradient = MatRef::new(sources.values(&reads[0]), batch.bags(), uses.table.dim, Order::RowMajor);
-        Ok(batch.check_gradient(machine, gradient)?)
+        optimizer_and_step(settings, sources, &instruction.reads).0.check()?;
+        let batch = self.checked_batch(machine, bagging, sources, instruction)?;
+        let gradient = sources.values(&instruction.reads[0]);
+        Ok(batch
+            .check_gradient(machine, MatRef::new(gradient, batch.bags(), batch.width(), Order::RowMajor))?)
     }
 
     pub(super) fn descend(
@@ -119,47 +172,61 @@ impl Tables {
         run: &Run<'_>,
         (bagging, settings): (Bagging, FusedOptimizer),
         sources: &Sources<'_, '_>,
-        Instruction { reads, writes, .. }: &Instruction,
+        instruction: &Instruction,
         [table, states @ ..]: &mut [&mut [u8]; 3],
     ) -> Result<(), Error> {
-        let (lr, steps) = (&reads[reads.len() - 2], &reads[reads.len() - 1]);
-        let step = (settings.with_lr(sources.values::<f32>(lr)[0]), sources.values::<f64>(steps)[0] as u64);
-        let (uses, gradient) = (Uses::new(bagging, sources, reads, &writes[0]), sources.values(&reads[0]));
-        let wanted = self.wanted(run, uses, &writes[0])?;
+        let Instruction { reads, writes, .. } = instruction;
+        let (optimizer, step) = optimizer_and_step(settings, sources, reads);
+        let uses = Uses::new(bagging, sources, instruction);
+        let is_on_shard = is_on_shard(run, &writes[0]);
         let mut states = states.iter_mut().zip(&writes[1..]).map(|(place, region)| {
-            if wanted.is_some() { cast_slice_mut(place) } else { values_mut(place, region) }
+            if is_on_shard { cast_slice_mut(place) } else { values_mut(place, region) }
         });
         let states = [settings.rule.has_row_state(), settings.rule.has_value_state()]
             .map(|is_kept| is_kept.then(|| states.next()).flatten().unwrap_or_default());
-        let Some(wanted) = wanted else {
-            return self.update(run.machine, uses, gradient, step, values_mut(table, &writes[0]), states);
-        };
-        let TableSpec { rows, dim, format, .. } = uses.table;
-        let mut small = Buffer::zeros(wanted.count() + 1, dim * size_of::<f32>())?;
-        self.gradient(run.machine, uses.among(&wanted, Format::F32), gradient, &mut small)?;
-        let (own_rows, gradient) = wanted.deliver(cast_slice(&small), dim)?;
+        if !is_on_shard {
+            let table = values_mut(table, &writes[0]);
+            return self.update(
+                run.machine,
+                uses,
+                sources.values(&reads[0]),
+                (optimizer, step),
+                table,
+                states,
+            );
+        }
+
+        let (own_rows, gradient) = self.gradient_of_shard(run, bagging, sources, instruction)?;
         if own_rows.is_empty() {
             return Ok(());
         }
+        let TableSpec { rows, dim, format, .. } = uses.table;
         let shard = TableSpec::new(rows.div_ceil(run.communicator.size()), dim, format);
         let uses =
             Uses { table: shard, indices: Integers::I64(&own_rows), length: 1, weights: None, mean: false };
-        let step = (step.0.of_shard(run.communicator.rank(), run.communicator.size()), step.1);
-        self.update(run.machine, uses, &gradient, step, table, states)
+        let optimizer = optimizer.of_shard(run.communicator.rank(), run.communicator.size());
+        self.update(run.machine, uses, &gradient, (optimizer, step), table, states)
     }
 
-    /// `None` if this replica holds all of the table.
-    fn wanted<'a>(
+    /// Sends each row's gradient to its owner. Returns the rows of this replica's shard that came, and their gradients.
+    pub(super) fn gradient_of_shard(
         &mut self,
-        run: &Run<'a>,
-        uses: Uses<'_>,
-        table: &Region,
-    ) -> Result<Option<Wanted<'a>>, Error> {
-        if run.communicator.size() == 1 || !run.plan.declared.is_sharded(table.place) {
-            return Ok(None);
-        }
+        run: &Run<'_>,
+        bagging: Bagging,
+        sources: &Sources<'_, '_>,
+        instruction: &Instruction,
+    ) -> Result<(Vec<i64>, Vec<f32>), Error> {
+        let uses = Uses::new(bagging, sources, instruction);
+        let wanted = self.wanted(run, uses)?;
+        let by_bags = sources.values(&instruction.reads[0]);
+        let mut small = Buffer::zeros(wanted.count() + 1, uses.table.dim * size_of::<f32>())?;
+        self.gradient(run.machine, uses.among(&wanted, Format::F32), by_bags, &mut small)?;
+        wanted.deliver(cast_slice(&small), uses.table.dim)
+    }
+
+    fn wanted<'a>(&mut self, run: &Run<'a>, uses: Uses<'_>) -> Result<Wanted<'a>, Error> {
         uses.checked(run.machine, &mut self.batches)?;
-        Ok(Some(Wanted::new(Group::of(run.communicator), uses.indices, uses.table.padding)?))
+        Wanted::new(Group::of(run.communicator), uses.indices, uses.table.padding)
     }
 
     fn pool(
@@ -174,7 +241,6 @@ impl Tables {
         Ok(look_up(machine, &[rows], uses.checked(machine, &mut self.batches)?, out)?)
     }
 
-    /// The gradient is what gradient descent at a rate of −1 adds to a table of zeros.
     fn gradient(
         &mut self,
         machine: &Machine,
@@ -183,14 +249,7 @@ impl Tables {
         table: &mut [u8],
     ) -> Result<(), Error> {
         table.fill(0);
-        self.update(
-            machine,
-            uses,
-            by_bags,
-            (Optimizer::new(Rule::Sgd).lr(-1.0), 0),
-            table,
-            [&mut [], &mut []],
-        )
+        self.update(machine, uses, by_bags, (gradient_as_descent(), 0), table, [&mut [], &mut []])
     }
 
     fn update(

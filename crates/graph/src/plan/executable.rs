@@ -36,9 +36,11 @@ impl Executable {
     pub(crate) fn new(mut plan: Plan, stored: Stored) -> Result<Self, String> {
         validate::plan(&plan, &stored)?;
         let mut transfers = Vec::new();
+        let mut numbered = 0;
         for (_, program) in &mut plan.programs {
             for block in program.blocks_mut() {
-                block.complete();
+                block.complete(numbered);
+                numbered += 1;
             }
             let mut counts = BTreeMap::<usize, u64>::new();
             for (times, block) in program.blocks().into_iter().filter(|&(times, _)| times > 0) {

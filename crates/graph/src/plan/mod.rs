@@ -15,7 +15,7 @@ use std::sync::Arc;
 use halfstep_dense::Settings;
 use halfstep_embedding::Duplicates;
 use halfstep_hpl::Benchmark;
-use halfstep_kernels::elementwise::{Binary, Unary};
+pub(crate) use halfstep_kernels::elementwise::Term;
 use halfstep_kernels::embedding::{Decay, Rounding, Rule};
 use halfstep_kernels::memory::Buffer;
 use halfstep_kernels::{Isa, ProductKernel, Reduction};
@@ -48,8 +48,13 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
+    /// In the order of their numbers.
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = &Block> {
+        self.programs.iter().flat_map(|program| program.1.blocks()).map(|(_, block)| block)
+    }
+
     pub(crate) fn instructions(&self) -> impl Iterator<Item = &Instruction> {
-        self.programs.iter().flat_map(|program| program.1.blocks()).flat_map(|(_, block)| &block.instructions)
+        self.blocks().flat_map(|block| &block.instructions)
     }
 }
 
@@ -178,11 +183,26 @@ pub(crate) struct Block {
     /// In an optimizer's step, the number of the instruction from which on all change variables. This too follows from
     /// the instructions.
     pub(crate) first_change: Option<usize>,
+    /// Its place among the blocks of all programs.
+    pub(crate) number: usize,
 }
 
 impl Block {
-    /// Sets the fields that follow from the instructions.
-    fn complete(&mut self) {
+    /// For each temporary, the bytes from its start to the end of all that is used of it.
+    pub(crate) fn used_bytes(&self) -> Vec<usize> {
+        let mut used = vec![0; self.temporaries.len()];
+        for region in self.instructions.iter().flat_map(Instruction::regions) {
+            if let Place::Temporary(index) = region.place {
+                let end = region.view.checked_end().expect("the plan was checked");
+                used[index] = used[index].max(end * region.dtype.bytes());
+            }
+        }
+        used
+    }
+
+    /// Sets its `number`, and the fields that follow from the instructions.
+    fn complete(&mut self, number: usize) {
+        self.number = number;
         let regions = self.instructions.iter().flat_map(Instruction::regions);
         let streams = regions.filter_map(|region| match region.place {
             Place::Stream(stream) => Some(stream),
@@ -207,6 +227,12 @@ pub(crate) enum Place {
     Variable(usize),
     Stream(usize),
     Temporary(usize),
+}
+
+impl Place {
+    pub(crate) fn variable(self) -> Option<usize> {
+        if let Self::Variable(index) = self { Some(index) } else { None }
+    }
 }
 
 /// Values that an instruction reads or writes.
@@ -234,6 +260,15 @@ pub(crate) struct Instruction {
 impl Instruction {
     pub(crate) fn regions(&self) -> impl Iterator<Item = &Region> {
         self.reads.iter().chain(&self.writes)
+    }
+
+    /// The table that it looks rows up in, changes, or writes the gradient of.
+    pub(crate) fn table(&self) -> Option<&Region> {
+        match self.kind {
+            Kind::LookUp(_) => self.reads.first(),
+            Kind::Scatter(_) | Kind::Descend(..) => self.writes.first(),
+            _ => None,
+        }
     }
 }
 
@@ -306,17 +341,4 @@ impl FusedOptimizer {
             .duplicates(self.duplicates)
             .seed(self.seed)
     }
-}
-
-/// A part of a formula, made from earlier ones. The last is the result.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Term {
-    /// One of the instruction's reads.
-    Read(usize),
-    /// What the written region held.
-    Own,
-    /// The bits of an `f64`.
-    Number(u64),
-    Unary(Unary, usize),
-    Binary(Binary, usize, usize),
 }

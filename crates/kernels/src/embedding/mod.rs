@@ -24,6 +24,6 @@ pub use pool::Pooler;
 pub use rounding::Rounding;
 pub use rows::{LARGEST_DIM, Rows, RowsError, RowsMut};
 pub use update::{
-    Decay, RowState, RowUpdater, Rule, RuleDescription, Run, Runs, Step, Trainable, ValueState,
+    Constants, Decay, RowState, RowUpdater, Rule, RuleDescription, Run, Runs, Step, Trainable, ValueState,
     sums_of_squares,
 };

@@ -71,6 +71,18 @@ impl RandomKey {
         );
     }
 
+    /// The noise for rows of `dim` values in `format`. A column reads it at its row's [place](Self::place_of) and on.
+    pub fn noise(self, cpu: Cpu, format: Format, dim: usize) -> Vec<u32> {
+        let mut noise = vec![0; noise_len(dim)];
+        self.fill_noise(cpu, format, &mut noise);
+        noise
+    }
+
+    /// Where in the noise the columns of an entry with this `seed` start to read.
+    pub fn place_of(seed: u16) -> u32 {
+        u32::from(seed >> SEED_SHIFT)
+    }
+
     /// Fills `noise`, of [`noise_len`], in the form that the rounding to `format` takes.
     pub(super) fn fill_noise(self, cpu: Cpu, format: Format, noise: &mut [u32]) {
         let start = (self.bits >> u32::BITS) as u32;

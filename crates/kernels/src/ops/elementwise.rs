@@ -41,6 +41,21 @@ pub enum Binary {
     Gate,
 }
 
+/// A part of a formula, made from earlier ones. The last is the result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Term {
+    /// One of the formula's operands.
+    Read(usize),
+    /// What the result's place held.
+    Own,
+    /// The bits of an `f64`.
+    Number(u64),
+    /// A function of the term with this number.
+    Unary(Unary, usize),
+    /// A function of the terms with these numbers.
+    Binary(Binary, usize, usize),
+}
+
 /// Sets each entry of `out` from the values at the same position. Each use becomes one vector loop for each
 /// instruction set.
 macro_rules! each {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use halfstep_comm::Ranks;
-use halfstep_graph::{Application, Cpu, Driver, Engine, Executable, Graph};
+use halfstep_graph::{Application, Cpu, Device, Driver, Engine, Executable, Graph};
 use halfstep_io::records::room;
 use halfstep_io::{Escaped, OutputPath, check_paths};
 use halfstep_kernels::DefaultFloatMode;
@@ -34,11 +34,19 @@ pub fn train(
     options: &Options,
     watcher: &dyn Watcher,
 ) -> Result<Report, Error> {
+    train_on(Cpu::new().threads(options.threads), file, output, options, watcher)
+}
+
+/// [`train`] on a `device` with one replica, such as a GPU.
+pub fn train_on(
+    device: impl Device,
+    file: impl AsRef<Path>,
+    output: impl AsRef<Path>,
+    options: &Options,
+    watcher: &dyn Watcher,
+) -> Result<Report, Error> {
     let mut training = Training::new(file.as_ref(), output.as_ref(), options, watcher, (1, true))?;
-    Ok(Driver::new()
-        .device(Cpu::new().threads(options.threads))
-        .run(&mut training)?
-        .expect("it was not only compiled"))
+    Ok(Driver::new().device(device).run(&mut training)?.expect("it was not only compiled"))
 }
 
 /// [`train`] for any driver. Building its graph takes a pass over the file, which sizes the table.
@@ -249,6 +257,7 @@ fn report(plan: &Plan, run: &Run<'_, '_>, seconds: f64) -> Report {
         log_loss: best.log_loss,
         rows_per_second: run.rows_trained as f64 / seconds,
         seconds,
+        usage: run.engine.usage(),
         arch: plan.network.recipe.arch,
         table: plan.network.recipe.table,
         label: encoder.schema.label().to_owned(),

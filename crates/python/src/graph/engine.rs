@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use halfstep::Matrix;
-use halfstep::graph::{self, Binding, Cpu, Direction, Model, Signature};
+use halfstep::graph::{self, Binding, Cpu, Direction, Gpu, Model, Signature};
 use numpy::{PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
 
@@ -87,17 +87,24 @@ impl Kept {
 
 #[pymethods]
 impl Engine {
-    /// With a number of `replicas`, the device is the model.
+    /// With a number of `replicas`, the device is the model. `adapter` is for a GPU.
     #[new]
+    #[pyo3(signature = (executable, replicas, threads, exclusive, is_gpu = false, adapter = None))]
     fn new(
         py: Python<'_>,
         executable: &Executable,
         replicas: Option<usize>,
         threads: Option<usize>,
         exclusive: bool,
+        is_gpu: bool,
+        adapter: Option<usize>,
     ) -> PyResult<Self> {
         let engine = py.detach(|| match replicas {
             Some(replicas) => graph::Engine::new(&executable.0, &Model::new(replicas).threads(threads)),
+            None if is_gpu => graph::Engine::new(
+                &executable.0,
+                &Gpu::new().adapter(adapter).threads(threads).exclusive(exclusive),
+            ),
             None => graph::Engine::new(&executable.0, &Cpu::new().threads(threads).exclusive(exclusive)),
         });
         Ok(Self { engine: engine.map_err(from_graph)?, lent: HashMap::new(), factored: Vec::new() })
@@ -155,6 +162,10 @@ impl Engine {
 
     fn report(&self, name: &str) -> PyResult<String> {
         as_json(self.engine.report(name).map_err(from_graph)?)
+    }
+
+    fn usage(&self) -> PyResult<String> {
+        as_json(&self.engine.usage())
     }
 
     fn warnings(&self) -> Vec<String> {

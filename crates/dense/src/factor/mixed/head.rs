@@ -158,12 +158,12 @@ fn catch_up<W: Wide>(
         );
         return Ok(());
     }
-    mixed.host(Some(mixed.fill_wide)).with_trailing(columns, |mut trailing| {
+    mixed.setup(Some(mixed.fill_wide)).on_host(columns, |mut trailing| {
         for (step, panel) in steps {
             trailing.solve_row(step, panel)?;
-            trailing.update(step, panel);
+            trailing.update(step, panel)?;
         }
-        Ok(trailing.finish()?)
+        trailing.finish()
     })?;
     check_cancelled(mixed.context.observer)
 }
@@ -185,7 +185,9 @@ fn round<W: Wide>(mixed: Mixed<'_, W>, wide: MatRef<'_, W>, mut narrow: MatMut<'
 
 /// The head only notes each step. A block column is loaded, and catches up with them all, when its panel is due.
 impl<W: Wide> Trailing<W> for &mut Head<'_, W> {
-    fn wait_for_block_column(&mut self, _: &Step) {}
+    fn wait_for_block_column(&mut self, _: &Step) -> Result<(), Error> {
+        Ok(())
+    }
 
     fn with_block_column(
         &mut self,
@@ -198,19 +200,20 @@ impl<W: Wide> Trailing<W> for &mut Head<'_, W> {
         Ok(factor(column.entries)?)
     }
 
-    fn solve_row(&mut self, _: &Step, _: &Arc<Panel<W>>) -> Result<(), CommError> {
+    fn solve_row(&mut self, _: &Step, _: &Arc<Panel<W>>) -> Result<(), Error> {
         Ok(())
     }
 
-    fn update(&mut self, step: &Step, panel: &Arc<Panel<W>>) {
+    fn update(&mut self, step: &Step, panel: &Arc<Panel<W>>) -> Result<(), Error> {
         self.steps.push((step.clone(), Arc::clone(panel)));
+        Ok(())
     }
 
     fn make_progress(&mut self) -> bool {
         false
     }
 
-    fn finish(self) -> Result<f64, CommError> {
+    fn finish(self) -> Result<f64, Error> {
         Ok(0.0)
     }
 }

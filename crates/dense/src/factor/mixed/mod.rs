@@ -19,8 +19,8 @@ use halfstep_kernels::{Precision, Scalar, Wide};
 pub(crate) use self::gauge::{ColumnSize, Gauge, Limits, Outlook, SampledEnd};
 use self::head::Head;
 pub(crate) use self::split::SplitFactors;
-use super::driver::{Results, factor_on_host};
-use super::host::Host;
+use super::driver::{Results, run_steps};
+use super::trailing::Setup;
 use super::{Context, FactorOptions, Factors};
 use crate::matrix::{BlockMatrix, Fill, Layout};
 use crate::{Error, Method};
@@ -72,7 +72,7 @@ impl<W: Wide> Mixed<'_, W> {
                 return Ok(MixedFactors::Abandoned);
             }
             let mut matrix = head.into_wide_matrix()?;
-            let results = factor_on_host(&mut matrix, self.host(None), None, earlier)?;
+            let results = run_steps(&mut matrix, self.setup(None), None, earlier)?;
             return Ok(MixedFactors::Wide(results.into_factors(matrix, self.method, 0)));
         }
         let (head, upper, complement) = head.into_narrow_complement()?;
@@ -91,7 +91,7 @@ impl<W: Wide> Mixed<'_, W> {
         earlier: Results,
     ) -> Result<Option<Factors<T>>, Error> {
         let first_column = earlier.pivots.len();
-        let results = factor_on_host(&mut matrix, self.host(fill), gauge, earlier)?;
+        let results = run_steps(&mut matrix, self.setup(fill), gauge, earlier)?;
         if !self.has_ended(&results) {
             return Ok(None);
         }
@@ -110,8 +110,8 @@ impl<W: Wide> Mixed<'_, W> {
 }
 
 impl<'a, W: Wide> Mixed<'a, W> {
-    fn host<T: Scalar>(self, fill: Option<&'a Fill<'a, T>>) -> Host<'a, T> {
-        Host {
+    fn setup<T: Scalar>(self, fill: Option<&'a Fill<'a, T>>) -> Setup<'a, T> {
+        Setup {
             context: self.context,
             options: self.options(T::PRECISION),
             layout: self.layout,

@@ -21,7 +21,8 @@ const FORCED: Settings = Settings { force: true, ..AUTO };
 const DEFINITE: Settings = Settings { assume: Assume::PositiveDefinite, ..AUTO };
 
 fn escalation(settings: Settings, method: Method) -> Escalation {
-    let cost = CostModel { cpu: Cpu::PORTABLE, n: 4096, right_hand_sides: 1, method, parts: 1 };
+    let cost =
+        CostModel { cpu: Cpu::PORTABLE, has_gpu: false, n: 4096, right_hand_sides: 1, method, parts: 1 };
     Escalation { settings, stays_narrow: false, cost, norm: 100.0 }
 }
 

@@ -21,6 +21,6 @@ mod x86;
 pub use rule::{RowState, Rule, RuleDescription, ValueState};
 pub use runs::{Run, Runs};
 pub use squares::sums_of_squares;
-pub use step::{Decay, Step};
+pub use step::{Constants, Decay, Step};
 pub use trainable::Trainable;
 pub use updater::RowUpdater;

@@ -56,29 +56,31 @@ impl Step {
 }
 
 /// The numbers of a step, as the kernels use them.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub(super) struct Constants {
+#[allow(missing_docs)]
+pub struct Constants {
     /// −lr, with the bias correction of a momentum.
-    pub(super) rate: f32,
+    pub rate: f32,
     /// At least so large that `rate / eps` is finite: an infinite coefficient would turn a zero gradient into NaN.
-    pub(super) eps: f32,
+    pub eps: f32,
     /// For L2 decay, the weight decay. For decoupled decay, the share of a row that remains.
-    pub(super) decay: f32,
-    pub(super) dim: f32,
-    pub(super) dim_reciprocal: f32,
+    pub decay: f32,
+    pub dim: f32,
+    pub dim_reciprocal: f32,
     /// β₁ and 1 − β₁.
-    pub(super) momentum_kept: f32,
-    pub(super) momentum_taken: f32,
+    pub momentum_kept: f32,
+    pub momentum_taken: f32,
     /// β₂ and 1 − β₂.
-    pub(super) square_kept: f32,
-    pub(super) square_taken: f32,
+    pub square_kept: f32,
+    pub square_taken: f32,
     /// The bias correction of an average of squares, as a factor for its root.
-    pub(super) root_correction: f32,
+    pub root_correction: f32,
 }
 
 impl Constants {
-    pub(super) fn new(step: &Step, dim: usize) -> Self {
+    /// For rows of `dim` values.
+    pub fn new(step: &Step, dim: usize) -> Self {
         let RuleDescription { row_state, value_state } = step.rule.description();
         let (momentum_kept, square_kept) = step.betas;
         let momentum_correction = match value_state {
