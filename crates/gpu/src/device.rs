@@ -153,7 +153,8 @@ impl Gpu {
         }
         let _span = tracing::debug_span!("compile kernel", name).entered();
         tracing::trace!("the {name} kernel:\n{source}");
-        let kernel = Kernel(Arc::new(self.driver().pipeline(name, &source)?));
+        let for_f64 = if self.adapter().has_f64 { "enable wgpu_f64;\n" } else { "" };
+        let kernel = Kernel(Arc::new(self.driver().pipeline(name, &[for_f64, &source].concat())?));
         kernels.insert(source, kernel.clone());
         Ok(kernel)
     }

@@ -12,8 +12,8 @@ pub(crate) const HALVES: &str = include_str!("halves.wgsl");
 pub(crate) const TILED_PRODUCT: &str = include_str!("tiled_product.wgsl");
 /// The rows and columns of the product that one workgroup of [`TILED_PRODUCT`] computes.
 pub(crate) const TILED_SIDE: usize = 64;
-/// The most turns of a loop whose length follows a user's sizes. Longer work takes several launches: a system resets
-/// a GPU whose threads run for seconds, and lavapipe silently ends a thread's loops after 65,535 turns in all.
+/// The most turns of a loop whose length follows a user's sizes. Longer work takes several launches, since one slow
+/// thread holds up its whole launch, and a system resets a GPU whose launch runs for seconds.
 pub(crate) const LONGEST_LOOP: usize = 1024;
 
 /// The threads in a workgroup of [`EACH`].

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod clicks;
+mod gpu;
 mod hpl;
 mod lstsq;
 #[cfg(feature = "mpi")]

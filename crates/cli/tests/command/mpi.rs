@@ -138,3 +138,20 @@ fn a_killed_rank_leaves_no_model_and_other_ranks_resume() {
     assert!((resumed - alone).abs() < 1e-3, "{resumed} {alone}");
     assert_eq!(json(finish(&mut mpirun(&folder, 2, "predict model clicks.csv --json")))["rows"], 60_000);
 }
+
+#[cfg(feature = "gpu")]
+#[test]
+fn ranks_with_a_gpu_each_solve_benchmark_and_train_as_on_the_cpu() {
+    let folder = folder();
+    let both = |ranks: usize, line: &str| {
+        let [on_gpu, on_cpu] = ["gpu", "cpu"].map(|device| {
+            json(finish(&mut mpirun(&folder, ranks, &format!("{line} --device {device} --json"))))
+        });
+        assert!(on_gpu["device"] == "gpu" && on_gpu["transferred_bytes"].as_u64() > Some(0), "{on_gpu}");
+        move |field: &str| (on_gpu[field].as_f64().unwrap() - on_cpu[field].as_f64().unwrap()).abs()
+    };
+    assert!(both(4, "demo --panels 7 --block 32 --grid 2x2")("capacitance") < 1e-12);
+    assert!(both(2, "hpl -n 300 --block 32 --grid 2x1 --precision f16")("iterations") <= 1.0);
+    World::new(0).write(File::create(folder.path().join("clicks.csv")).unwrap(), 3000).unwrap();
+    assert!(both(2, "train clicks.csv -o model --epochs 2 --batch 256")("log_loss") < 2e-3);
+}

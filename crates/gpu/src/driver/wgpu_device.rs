@@ -57,7 +57,7 @@ impl Device {
         let fault = Arc::new(OnceLock::new());
         let on_error = Arc::clone(&fault);
         device.on_uncaptured_error(Arc::new(move |error| {
-            on_error.get_or_init(|| refusal("a command", &error));
+            on_error.get_or_init(|| refusal("a command", &error.to_string()));
         }));
         let on_loss = Arc::clone(&fault);
         device.set_device_lost_callback(move |reason, message| {
@@ -116,10 +116,10 @@ impl Device {
         });
         let in_source = block_on(of_source.pop());
         let in_driver = block_on(of_driver.pop());
-        match in_source.or(in_driver) {
-            Some(error) => Err(refusal(&format!("the {name} kernel"), &error)),
-            None => Ok(Pipeline(pipeline)),
-        }
+        let Some(error) = in_source.or(in_driver) else { return Ok(Pipeline(pipeline)) };
+        let of_compiler = block_on(module.get_compilation_info()).messages.into_iter().next();
+        let cause = of_compiler.map_or_else(|| error.to_string(), |first| first.message);
+        Err(refusal(&format!("the {name} kernel"), &cause))
     }
 
     /// Gives the pipeline's bindings these buffers, in order.
@@ -244,7 +244,7 @@ impl Encoder {
 }
 
 /// wgpu's texts have many lines, and ours have one.
-fn refusal(what: &str, error: &wgpu::Error) -> Error {
-    let cause = error.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+fn refusal(what: &str, cause: &str) -> Error {
+    let cause = cause.split_whitespace().collect::<Vec<_>>().join(" ");
     Error::Refused { what: what.to_owned(), cause }
 }

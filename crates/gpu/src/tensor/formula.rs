@@ -46,7 +46,7 @@ impl Operation {
         source += &values.reader("values", 0, "Real");
         source += "@group(0) @binding(1) var<storage, read_write> status: atomic<u32>;\n";
         let mut buffers = vec![&values.buffer, status];
-        let mut largest = "INFINITY - Bits(1)";
+        let mut largest = "LARGEST_FINITE";
         if let Some(limit) = limit {
             source += &limit.reader("limit", 2, "Real");
             buffers.push(&limit.buffer);
@@ -61,21 +61,53 @@ impl Operation {
     }
 }
 
+/// What `functions.wgsl` needs to know of a type. Bits are spelled out, because the shader compiler cannot compute
+/// constants of 64 bits.
+struct Format {
+    constants: &'static str,
+    exp_terms: u32,
+    atanh_terms: u32,
+}
+
+const F32: Format = Format {
+    constants: "alias Real = f32;
+alias Bits = u32;
+const FRACTION_BITS = 23u;
+const BIAS = 127;
+const SIZE = 0x7fffffffu;
+const ONE = 0x3f800000u;
+const LARGEST_FINITE = 0x7f7fffffu;
+const INFINITY = 0x7f800000u;
+const NAN = 0x7fc00000u;
+// Beyond this, the exponential is zero or infinite.
+const LARGEST_EXPONENT = 105.0;",
+    exp_terms: 10,
+    atanh_terms: 8,
+};
+
+const F64: Format = Format {
+    constants: "alias Real = f64;
+alias Bits = u64;
+const FRACTION_BITS = 52u;
+const BIAS = 1023;
+const SIZE = 0x7ffffffffffffffflu;
+const ONE = 0x3ff0000000000000lu;
+const LARGEST_FINITE = 0x7feffffffffffffflu;
+const INFINITY = 0x7ff0000000000000lu;
+const NAN = 0x7ff8000000000000lu;
+const LARGEST_EXPONENT = 746.0;",
+    exp_terms: 17,
+    atanh_terms: 17,
+};
+
 /// `functions.wgsl` with all that it needs, for `f32` or `f64`.
 pub(super) fn functions(real: Number) -> String {
-    let (constants, exp_terms, atanh_terms) = match real {
-        Number::F64 => {
-            ("alias Real = f64;\nalias Bits = u64;\nconst FRACTION_BITS = 52u;\nconst BIAS = 1023;\n", 17, 17)
-        }
-        _ => ("alias Real = f32;\nalias Bits = u32;\nconst FRACTION_BITS = 23u;\nconst BIAS = 127;\n", 10, 8),
-    };
-    // Beyond this, eˣ is zero or infinite.
-    let largest_exponent = if real == Number::F64 { 746.0 } else { 105.0 };
+    let Format { constants, exp_terms, atanh_terms } = if real == Number::F64 { F64 } else { F32 };
     let factorial = |k: u32| (1..=k).map(f64::from).product::<f64>();
     let exp_series = horner("r", (1..=exp_terms).map(|k| 1.0 / factorial(k)));
     let atanh_series = horner("square", (0..atanh_terms).map(|k| 2.0 / f64::from(2 * k + 1)));
     format!(
-        "{constants}const LARGEST_EXPONENT = {largest_exponent:?};
+        "{constants}
 fn exp_minus_one(r: Real) -> Real {{ return r * ({exp_series}); }}
 fn twice_atanh(s: Real) -> Real {{
     let square = s * s;

@@ -3,12 +3,10 @@
 // WGSL's own exp, log and tanh may be off by thousands of units in the last place, and do not exist for f64. WGSL also
 // lets a driver assume that no value is NaN, so NaN is told by its bits.
 //
-// The rest of the source defines the constants of the type, and two series:
+// The rest of the source defines the constants of the type, such as the bits of ONE, and two series:
 //   exp_minus_one(r)    for |r| up to 0.75
 //   twice_atanh(s)      for |s| up to 1/3
 
-const SIZE = ~Bits(0) >> 1u;
-const INFINITY = Bits(2 * BIAS + 1) << FRACTION_BITS;
 // The first part of ln 2 is short enough that its multiples are exact.
 const LN_2_HIGH = 0.693145751953125;
 const LN_2_LOW = 1.42860682030941723212e-6;
@@ -26,7 +24,7 @@ fn is_nan(x: Real) -> bool {
 }
 
 fn nan() -> Real {
-    return from_bits(INFINITY | (INFINITY >> 1u));
+    return from_bits(NAN);
 }
 
 fn power_of_two(exponent: i32) -> Real {
@@ -84,7 +82,7 @@ fn of_log(x: Real) -> Real {
     }
     let exponent = bits >> FRACTION_BITS;
     n += i32(exponent);
-    var m = from_bits(bits - (exponent << FRACTION_BITS) + (Bits(BIAS) << FRACTION_BITS));
+    var m = from_bits(bits - (exponent << FRACTION_BITS) + ONE);
     if m > 1.4142135623730951 {
         m *= 0.5;
         n += 1;

@@ -45,6 +45,7 @@ pub trait Backend: Send + Sync {
     fn ranks(&self) -> &Ranks;
     fn threads(&self) -> usize;
     fn usage(&self) -> Usage;
+    fn gpu(&self) -> Option<&halfstep_gpu::Gpu>;
     fn run(
         &mut self,
         program: usize,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use halfstep_comm::{InProcess, Ranks};
 use halfstep_dense::Observer;
-use halfstep_gpu::Usage;
+use halfstep_gpu::{Gpu, Usage};
 use halfstep_kernels::{Machine, MachineError, Pinned, memory};
 
 use super::Held;
@@ -75,6 +75,10 @@ impl Backend for Host {
             None if self.is_model => Usage::MODEL,
             None => Usage::CPU,
         }
+    }
+
+    fn gpu(&self) -> Option<&Gpu> {
+        self.gpu.as_ref().map(|held| &held.gpu)
     }
 
     fn run(

@@ -22,7 +22,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use halfstep_comm::{Grid, Ranks};
 use halfstep_dense::matrix::part_on;
 use halfstep_dense::{Observer, Report};
-use halfstep_gpu::Usage;
+use halfstep_gpu::{Gpu, Usage};
 use halfstep_kernels::memory::Buffer;
 use halfstep_kernels::{Cpu, DefaultFloatMode, Matrix, Order};
 
@@ -89,6 +89,11 @@ impl<'h> Engine<'h> {
     /// The device, and for a GPU the bytes that have gone to it and back since it was attached.
     pub fn usage(&self) -> Usage {
         self.backend.usage()
+    }
+
+    /// The GPU that it holds, which counts its transfers and waits.
+    pub fn gpu(&self) -> Option<&Gpu> {
+        self.backend.gpu()
     }
 
     /// Runs a program. Each input that it uses must be bound or lent, and an output without a binding is dropped.

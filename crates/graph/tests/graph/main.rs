@@ -6,6 +6,7 @@ mod files;
 mod gradients;
 mod optimizers;
 mod random;
+mod random_graphs;
 mod shards;
 mod streams;
 mod support;

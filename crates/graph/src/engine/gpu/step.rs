@@ -40,8 +40,10 @@ impl<'a, 'r, 'b, 'h> Step<'a, 'r, 'b, 'h> {
         let mut step =
             Self { host, commands, tasks, status, sent_inputs, has_checks: false, outputs: Vec::new() };
         if let Err(error) = tasks.tasks.iter().try_for_each(|task| step.take(task)) {
+            // The checks that are under way came before the host's, so their faults do too.
+            let earlier = if step.has_checks { step.settle() } else { Ok(()) };
             step.commands.discard();
-            return Err(error);
+            return earlier.and(Err(error));
         }
 
         let commands = step.commands;
