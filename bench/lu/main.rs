@@ -29,6 +29,7 @@ fn main() {
                     Benchmark { schedule: *schedule, ..base }.run(
                         &Delayed::new(rank, &network),
                         &machine,
+                        None,
                         &(),
                     )
                 };
