@@ -66,7 +66,9 @@ pub enum ReadErrorKind {
     #[error("the file has no rows")]
     NoRows,
     /// The file is of another format, described here.
-    #[error("this is {0}; save it as CSV, or a matrix also as .npy or Matrix Market (.mtx)")]
+    #[error(
+        "this is {0}; save it as CSV, or a matrix also as .npy, .npz, .mat (-v7) or Matrix Market (.mtx)"
+    )]
     OtherFormat(&'static str),
     /// The file lacks the opening, described here, that its extension promises.
     #[error("the file does not start with {0}, though its name says that it should")]
@@ -74,6 +76,29 @@ pub enum ReadErrorKind {
     /// The compressed stream is broken.
     #[error("the gzip data is damaged or cut short ({0})")]
     DamagedGzip(io::Error),
+    /// A file of the format named here breaks its rules.
+    #[error("the {format} is damaged or cut short: {reason}")]
+    Damaged {
+        /// What the file is.
+        format: &'static str,
+        /// The rule that it breaks.
+        reason: String,
+    },
+    /// The file holds the arrays listed here, and none was named.
+    #[error("the file holds several arrays: {0}; choose one as FILE:NAME")]
+    SeveralArrays(String),
+    /// The file has no array of this name, but those listed here.
+    #[error("the file has no array {0}; it holds {1}")]
+    NoSuchArray(Token, String),
+    /// No variable in the file is an array of numbers.
+    #[error("the file holds no array of numbers")]
+    NoArray,
+    /// The variable of this name is no array of numbers, but what is described here.
+    #[error("{0} is no array of numbers: it is {1}")]
+    NotAMatrix(Token, String),
+    /// A name was given for a file whose format has none.
+    #[error("{0} names nothing: only .npz, MATLAB and Octave files hold arrays with names")]
+    NameWithoutArrays(Token),
     /// A gzipped data set is more than so many times its compressed size.
     #[error("the gzipped data expands over {0} times, as if it had no end; if it is real, unpack it first")]
     ExpandsTooFar(u64),
@@ -152,6 +177,11 @@ pub enum ReadErrorKind {
         /// The line of the first row.
         first_line: u64,
     },
+    /// A row of a data set has the header's names in another order.
+    #[error(
+        "this line is the header in another order; the parts of a file must have the same order of columns"
+    )]
+    ReorderedHeader,
     /// The rows are ragged, unless the comma in this one is a decimal comma.
     #[error(
         "the rows are ragged, with 1 value in one and 2 in another; \
@@ -226,6 +256,10 @@ impl ReadErrorKind {
         if found <= limit { Ok(()) } else { Err(Self::OverLimit { limit: limit as u128, unit }) }
     }
 
+    pub(crate) fn damaged(format: &'static str, reason: impl ToString) -> Self {
+        Self::Damaged { format, reason: reason.to_string() }
+    }
+
     pub(crate) fn unexpected(expected: &'static str, found: &str) -> Self {
         Self::Unexpected { expected, found: Token::new(found) }
     }
@@ -252,6 +286,16 @@ pub(crate) struct Fault {
 }
 
 impl Fault {
+    pub fn kind(&self) -> &ReadErrorKind {
+        &self.kind
+    }
+
+    /// Whether nothing more can be read from the file, whichever part of it is wanted.
+    pub fn ends_reading(&self) -> bool {
+        use ReadErrorKind::{Damaged, DamagedGzip, Interrupted, Io};
+        matches!(*self.kind, Io(_) | Interrupted | DamagedGzip(_) | Damaged { .. })
+    }
+
     pub fn in_file(self, path: &Path) -> ReadError {
         ReadError { path: path.to_owned(), fault: self }
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::error::{Fault, ReadError, ReadErrorKind};
 use crate::limits::RECORD_LINE;
 use crate::lines::Lines;
-use crate::number::Numbers;
+use crate::matrix_values::Numbers;
 use crate::source::{Content, Source};
 
 /// The most values in a list. HPL's own limit is 20.

@@ -1,4 +1,5 @@
-//! Reads and writes dense matrices as Matrix Market, NumPy `.npy` and delimited text, and [`tensors`] as safetensors.
+//! Reads and writes matrices as Matrix Market, NumPy `.npy` and delimited text, and [`tensors`] as safetensors. It also
+//! reads `.npz`, MATLAB, Octave and Harwell-Boeing files, and the [`records`] of data sets.
 //!
 //! A file reads the same however it was saved. Where its meaning is in doubt, the reader either stops with an
 //! error that names the cause, or says what it decided in [`MatrixFile::notes`].
@@ -20,14 +21,18 @@
 #![forbid(unsafe_code)]
 
 mod atomic;
+mod containers;
 mod delimited;
 mod draft;
 mod error;
 mod escape;
+mod harwell_boeing;
 pub mod hpl;
 mod limits;
 mod lines;
 mod matrix_market;
+mod matrix_values;
+mod notation;
 mod npy;
 mod number;
 mod output;
@@ -35,9 +40,11 @@ mod paths;
 mod read;
 pub mod records;
 mod source;
+mod sparse;
 mod tabular;
 pub mod tensors;
 
+pub use containers::split_array_name;
 pub use error::{ReadError, ReadErrorKind, Token};
 pub use escape::{Escaped, is_control};
 pub use halfstep_kernels::memory::MemoryError;

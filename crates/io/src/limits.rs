@@ -17,3 +17,9 @@ pub(crate) const FILLER: u64 = 32 << 20;
 /// A gzipped data set may expand by this factor, and by [`GZIP_GRACE`] bytes more. Click logs stay far below that.
 pub(crate) const GZIP_RATIO: u64 = 100;
 pub(crate) const GZIP_GRACE: u64 = 64 << 20;
+/// Variables in a `.npz`, MATLAB or Octave file, with the fields of its structs.
+pub(crate) const ARRAYS: usize = 1 << 16;
+/// Bytes in the name of one.
+pub(crate) const ARRAY_NAME: usize = 1024;
+/// Levels of structs within structs.
+pub(crate) const NESTING: usize = 16;

@@ -3,79 +3,7 @@
 use std::fmt;
 
 use crate::Complex64;
-use crate::error::{Fault, ReadErrorKind, Token};
-
-/// Parses the values of one file. A lone `1,234` could mean two things, so the decimal marks of all values
-/// are weighed together.
-#[derive(Default)]
-pub(crate) struct Numbers {
-    point: Option<Mark>,
-    comma: Option<Mark>,
-}
-
-/// The first use of a decimal mark, and whether any use so far rules out a thousands separator.
-pub(crate) struct Mark {
-    pub token: Token,
-    pub line: u64,
-    is_decimal: bool,
-}
-
-impl Numbers {
-    /// The finite value of `token`.
-    pub fn parse(&mut self, token: &str, line: u64) -> Result<f64, Fault> {
-        let plain = token.parse::<f64>().ok();
-        let value = plain.or_else(|| parse_respelled(token)).filter(|value| value.is_finite());
-        let value = value.ok_or_else(|| diagnose(token).at(line))?;
-        let settled =
-            plain.is_some() && self.comma.is_none() && self.point.as_ref().is_some_and(|p| p.is_decimal);
-        if !settled {
-            self.weigh_mark(token, line)?;
-        }
-        Ok(value)
-    }
-
-    /// The parts of `token`, of which a real one has no second.
-    pub fn parse_entry(&mut self, token: &str, line: u64) -> Result<(f64, Option<f64>), Fault> {
-        match split_complex(token) {
-            Some([real, imaginary]) => Ok((self.parse(&real, line)?, Some(self.parse(&imaginary, line)?))),
-            None => Ok((self.parse(token, line)?, None)),
-        }
-    }
-
-    /// The first comma, if every comma in the file could be a thousands separator.
-    pub fn doubtful_comma(&self) -> Option<&Mark> {
-        self.comma.as_ref().filter(|mark| !mark.is_decimal)
-    }
-
-    /// The first point, if every point in the file could be a thousands separator.
-    pub fn doubtful_point(&self) -> Option<&Mark> {
-        self.point.as_ref().filter(|mark| !mark.is_decimal)
-    }
-
-    /// Ends a file in which nothing but the values tells what a comma means.
-    pub fn refuse_doubtful_comma(&self) -> Result<(), Fault> {
-        match self.doubtful_comma() {
-            Some(mark) => Err(ReadErrorKind::AmbiguousComma(mark.token.clone()).at(mark.line)),
-            None => Ok(()),
-        }
-    }
-
-    fn weigh_mark(&mut self, token: &str, line: u64) -> Result<(), Fault> {
-        let (same, other) = match token.bytes().find(|byte| matches!(byte, b'.' | b',')) {
-            Some(b'.') => (&mut self.point, &self.comma),
-            Some(_) => (&mut self.comma, &self.point),
-            None => return Ok(()),
-        };
-        if let Some(other) = other {
-            return Err(
-                ReadErrorKind::MixedDecimalMarks(Token::new(token), other.token.clone(), other.line).at(line)
-            );
-        }
-        let mark = same.get_or_insert_with(|| Mark { token: Token::new(token), line, is_decimal: false });
-        mark.is_decimal = mark.is_decimal || !is_grouped(token, &['.', ',']);
-        Ok(())
-    }
-}
+use crate::notation::Spelling;
 
 /// The value of `token` in any spelling, NaN and infinity included.
 pub(crate) fn parse(token: &str) -> Option<f64> {
@@ -101,17 +29,6 @@ fn parse_respelled(token: &str) -> Option<f64> {
         text.insert(text.len() - 4, 'e');
     }
     text.parse().ok()
-}
-
-/// Why `token` is no finite number.
-fn diagnose(token: &str) -> ReadErrorKind {
-    let quoted = Token::new(token);
-    match parse(token) {
-        Some(_) if token.contains(|c: char| c.is_ascii_digit()) => ReadErrorKind::Overflow(quoted),
-        Some(_) => ReadErrorKind::NotFinite(quoted),
-        None if has_grouped_digits(token) => ReadErrorKind::GroupedDigits(quoted),
-        None => ReadErrorKind::NotANumber(quoted),
-    }
 }
 
 /// The real and the imaginary part of `2j`, `1+2i`, `(1+2j)`, Excel's `1-i` or Julia's `1 + 2im`.
@@ -141,18 +58,11 @@ impl fmt::Display for Shortest {
     }
 }
 
-/// `1,234.5`, `1.234.567`, `1 234,5` and the like.
+/// `1,234`, `1,234.5`, `1.234.567`, `1 234,5` and the like.
 pub(crate) fn has_grouped_digits(token: &str) -> bool {
-    const SEPARATORS: &[char] = &[',', '.', ' ', '\'', '\u{2019}', '\u{a0}', '\u{202f}'];
-    let whole = token.rsplit_once(['.', ',']).filter(|(_, fraction)| is_digits(fraction));
-    is_grouped(token, SEPARATORS) || whole.is_some_and(|(whole, _)| is_grouped(whole, SEPARATORS))
-}
-
-/// Whether `token` is an integer with its digits in threes.
-fn is_grouped(token: &str, separators: &[char]) -> bool {
-    let Some((first, rest)) = unsigned(token).split_once(separators) else { return false };
-    let is_group = |group: &str| group.len() == 3 && is_digits(group);
-    first.len() <= 3 && is_digits(first) && !first.starts_with('0') && rest.split(separators).all(is_group)
+    let may_be_grouped =
+        parse(token).is_some_and(|value| Spelling::of_ungrouped(token, value).doubtful.is_some());
+    may_be_grouped || Spelling::of_grouped(token).is_some()
 }
 
 pub(crate) fn unsigned(token: &str) -> &str {

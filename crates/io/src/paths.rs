@@ -7,6 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::atomic::{folder_of, follow_links};
+use crate::containers::split_array_name;
 use crate::escape::Escaped;
 
 /// Checks that no two `outputs` are the same file, and that none is one of the `inputs`.
@@ -17,7 +18,7 @@ use crate::escape::Escaped;
 pub fn check_paths(inputs: &[&Path], outputs: &[&Path]) -> Result<(), PathClash> {
     let mut read = HashMap::new();
     for &input in inputs {
-        if let Some(target) = Target::of(input) {
+        if let Some(target) = Target::of(&split_array_name(input).0) {
             read.entry(target).or_insert(input);
         }
     }

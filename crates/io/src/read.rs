@@ -1,25 +1,28 @@
 //! Recognises the format of a file and hands it to its reader.
 
+use std::io::Cursor;
 use std::ops::ControlFlow;
 use std::path::Path;
 
 use halfstep_kernels::DefaultFloatMode;
 use halfstep_kernels::Part;
 
+use crate::containers::{matlab, npz, octave, split_array_name};
 use crate::draft::{Draft, Wanted};
-use crate::error::{Fault, ReadError, ReadErrorKind};
+use crate::error::{Fault, ReadError, ReadErrorKind, Token};
 use crate::escape::Escaped;
 use crate::lines::{Lines, is_comment};
 use crate::output::format_extension;
-use crate::source::{Content, Source, Watch};
-use crate::{Matrix, delimited, limits, matrix_market, npy};
+use crate::source::{Content, Source, Watch, Watched};
+use crate::{Matrix, delimited, harwell_boeing, limits, matrix_market, npy};
 
 /// Files that people mistake for ones we read, by their first bytes.
 const OTHER_FORMATS: &[(&[u8], &str)] = &[
     (b"PK\x03\x04", "a zip archive, such as a NumPy .npz file or an Excel .xlsx workbook"),
     (b"PK\x05\x06", "an empty zip archive"),
     (b"MATLAB 5.0 MAT-file", "a MATLAB .mat file"),
-    (b"MATLAB 7.3 MAT-file", "a MATLAB .mat file"),
+    (b"MATLAB 7.3 MAT-file", "a MATLAB .mat file of version 7.3, which is HDF5"),
+    (b"Octave-1-", "a binary file of Octave"),
     (b"\x89HDF\r\n\x1a\n", "an HDF5 file"),
     (b"\xd0\xcf\x11\xe0", "an Excel .xls workbook or another Office document"),
     (b"PAR1\x15", "a Parquet file"),
@@ -47,7 +50,8 @@ pub struct MatrixFile {
     pub notes: Vec<String>,
 }
 
-/// Reads a Matrix Market, `.npy` or delimited text file, which may be compressed with gzip or be a pipe.
+/// Reads a NumPy, MATLAB, Octave, Matrix Market, Harwell-Boeing or delimited text file, which may be compressed with
+/// gzip or be a pipe. The path `FILE:NAME` chooses among the arrays of a file that holds several.
 ///
 /// The content decides the format. A vector becomes one column, and a scalar a 1×1 matrix.
 pub fn read_matrix(path: impl AsRef<Path>) -> Result<MatrixFile, ReadError> {
@@ -96,7 +100,10 @@ pub fn read_shape(path: &Path) -> Result<MatrixShape, ReadError> {
 /// A `part` of a matrix that has this `shape`. Of a plain `.npy` file nothing else is read.
 pub fn read_part(path: &Path, shape: (usize, usize), part: &Part) -> Result<MatrixFile, ReadError> {
     let _mode = DefaultFloatMode::enter();
-    if let Some(matrix) = npy::read_part(path, shape, part).map_err(|fault| fault.in_file(path))? {
+    let names_an_array = split_array_name(path).1.is_some();
+    if !names_an_array
+        && let Some(matrix) = npy::read_part(path, shape, part).map_err(|fault| fault.in_file(path))?
+    {
         return Ok(MatrixFile { matrix, notes: Vec::new() });
     }
     let MatrixFile { matrix, notes } = read_matrix(path)?;
@@ -120,12 +127,25 @@ fn read(path: &Path, watch: Watch<'_>, wanted: Wanted) -> Result<(MatrixFile, Ve
 
 fn read_by_content(path: &Path, watch: Watch<'_>, wanted: Wanted) -> Result<Draft, Fault> {
     let _mode = DefaultFloatMode::enter();
-    let source = Source::open(path, watch, Content::Matrix)?;
-    let extension = format_extension(path).0;
+    let (path, name) = split_array_name(path);
+    let source = Source::open(&path, &mut *watch, Content::Matrix)?;
+    let extension = format_extension(&path).0;
     if source.head().is_empty() {
         return Err(ReadErrorKind::Empty.into());
     }
+    if source.head().starts_with(npz::MAGIC) {
+        // A pipe or a gzipped file cannot be read from its end.
+        if source.size().is_none() {
+            return npz::read(&mut Cursor::new(source.into_bytes()?), name, wanted);
+        }
+        drop(source);
+        return npz::read(&mut Watched::open(&path, watch)?, name, wanted);
+    }
+    if source.head().starts_with(matlab::MAGIC) {
+        return matlab::read(source, name, wanted);
+    }
     if source.head().starts_with(npy::MAGIC) {
+        refuse_name(name)?;
         return npy::read(source, wanted);
     }
     if let Some(format) = other_format(source.head()) {
@@ -134,22 +154,55 @@ fn read_by_content(path: &Path, watch: Watch<'_>, wanted: Wanted) -> Result<Draf
     if extension == "npy" {
         return Err(ReadErrorKind::MissingSignature("the magic bytes of a .npy file").into());
     }
+    // Level 4 has no signature, and starts with a small 32-bit number.
+    if extension == "mat" && source.head().windows(2).take(3).any(|pair| pair == [0, 0]) {
+        return Err(ReadErrorKind::OtherFormat("a MATLAB file of level 4").into());
+    }
+    read_text(source, &extension, name, wanted)
+}
 
+fn read_text(
+    source: Source<'_>,
+    extension: &str,
+    name: Option<&str>,
+    wanted: Wanted,
+) -> Result<Draft, Fault> {
+    let is_harwell_boeing = harwell_boeing::is_header(source.head());
     let mut lines = Lines::new(source, limits::MATRIX_LINE)?;
+    if is_harwell_boeing {
+        refuse_name(name)?;
+        return harwell_boeing::read(lines, wanted);
+    }
+    let mut octave_name = None;
     while lines.advance()? {
-        if matrix_market::is_banner(lines.text()) {
+        let text = lines.text();
+        if matrix_market::is_banner(text) {
+            refuse_name(name)?;
             return matrix_market::read(lines, wanted);
         }
-        if lines.text().trim().is_empty() || is_comment(lines.text()) {
+        if text.trim().is_empty() {
+            continue;
+        }
+        if let Some(first) = octave_name.filter(|_| octave::is_type(text)) {
+            return octave::read(lines, first, name, wanted);
+        }
+        octave_name = octave::attribute(text, "name").map(str::to_owned);
+        if is_comment(text) {
             continue;
         }
         if extension == "mtx" {
             return Err(ReadErrorKind::MissingSignature("a %%MatrixMarket banner").at(lines.number()));
         }
+        refuse_name(name)?;
         lines.hold();
         return delimited::read(lines);
     }
     Err(ReadErrorKind::Empty.into())
+}
+
+/// For a format that holds one matrix.
+fn refuse_name(name: Option<&str>) -> Result<(), ReadErrorKind> {
+    name.map_or(Ok(()), |name| Err(ReadErrorKind::NameWithoutArrays(Token::new(name))))
 }
 
 pub(crate) fn other_format(head: &[u8]) -> Option<&'static str> {

@@ -1,7 +1,7 @@
 //! The bytes of a file or a pipe, decompressed, with reports of progress.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
 use std::path::Path;
 
@@ -9,6 +9,7 @@ use flate2::read::MultiGzDecoder;
 
 use crate::error::ReadErrorKind;
 use crate::limits::{GZIP_GRACE, GZIP_RATIO};
+use crate::records::room;
 
 /// Receives the bytes read so far and the file's size, or 0 for a pipe.
 pub(crate) type Watch<'a> = &'a mut dyn FnMut(u64, u64) -> ControlFlow<()>;
@@ -36,10 +37,8 @@ pub(crate) struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn open(path: &Path, watch: Watch<'a>, content: Content) -> io::Result<Self> {
-        let file = File::open(path)?;
-        let metadata = file.metadata()?;
-        let size = Some(metadata.len()).filter(|&size| metadata.is_file() && size > 0);
-        let watched = Watched { file, watch, size: size.unwrap_or(0), done: 0, reported: 0 };
+        let watched = Watched::open(path, watch)?;
+        let size = Some(watched.size).filter(|&size| size > 0);
         let source = Self::new(watched, size)?;
         if source.head().starts_with(GZIP_MAGIC) {
             return Self::new(Gunzip { decoder: MultiGzDecoder::new(source), content, given: 0 }, None);
@@ -66,6 +65,17 @@ impl<'a> Source<'a> {
         self.size
     }
 
+    /// All its bytes, if they fit in memory.
+    pub fn into_bytes(mut self) -> Result<Vec<u8>, ReadErrorKind> {
+        let mut bytes = Vec::new();
+        loop {
+            room::reserve(&mut bytes, WATCH_EVERY)?;
+            if self.by_ref().take(WATCH_EVERY as u64).read_to_end(&mut bytes)? < WATCH_EVERY {
+                return Ok(bytes);
+            }
+        }
+    }
+
     /// Fills `buffer` unless the stream ends first, and returns the bytes read.
     pub fn fill(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut filled = 0;
@@ -85,7 +95,8 @@ impl Read for Source<'_> {
     }
 }
 
-struct Watched<'a> {
+/// A file that reports how much of it has been read.
+pub(crate) struct Watched<'a> {
     file: File,
     watch: Watch<'a>,
     size: u64,
@@ -93,7 +104,14 @@ struct Watched<'a> {
     reported: u64,
 }
 
-impl Watched<'_> {
+impl<'a> Watched<'a> {
+    pub fn open(path: &Path, watch: Watch<'a>) -> io::Result<Self> {
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        let size = if metadata.is_file() { metadata.len() } else { 0 };
+        Ok(Self { file, watch, size, done: 0, reported: 0 })
+    }
+
     fn report(&mut self) -> io::Result<()> {
         self.reported = self.done;
         match (self.watch)(self.done, self.size) {
@@ -122,7 +140,42 @@ impl Read for Watched<'_> {
     }
 }
 
-/// Tells a broken stream, which is bad input, from a failure of the system below it.
+impl Seek for Watched<'_> {
+    fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
+        self.file.seek(position)
+    }
+}
+
+/// The output of a decoder. It tells a broken stream, which is bad input, from a failure of the system below it.
+pub(crate) struct Decoded<R> {
+    decoder: R,
+    format: &'static str,
+}
+
+impl<R> Decoded<R> {
+    pub fn new(decoder: R, format: &'static str) -> Self {
+        Self { decoder, format }
+    }
+}
+
+impl<R: Read> Read for Decoded<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.decoder.read(buffer) {
+            Err(error) if is_damage(&error) => {
+                Err(io::Error::other(ReadErrorKind::damaged(self.format, error)))
+            }
+            result => result,
+        }
+    }
+}
+
+/// Whether a decoder's `error` is about its input.
+pub(crate) fn is_damage(error: &io::Error) -> bool {
+    use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
+    matches!(error.kind(), InvalidData | InvalidInput | UnexpectedEof) && error.raw_os_error().is_none()
+}
+
+/// Unpacks gzip, as far as the content may expand.
 struct Gunzip<'a> {
     decoder: MultiGzDecoder<Source<'a>>,
     content: Content,
@@ -131,19 +184,14 @@ struct Gunzip<'a> {
 
 impl Read for Gunzip<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
         if self.content == Content::Records
             && self.given > GZIP_GRACE + GZIP_RATIO * self.decoder.get_ref().taken
         {
             return Err(io::Error::other(ReadErrorKind::ExpandsTooFar(GZIP_RATIO)));
         }
-        self.decoder.read(buffer).inspect(|&count| self.given += count as u64).map_err(|error| {
-            match (error.kind(), error.raw_os_error()) {
-                (InvalidData | InvalidInput | UnexpectedEof, None) => {
-                    io::Error::other(ReadErrorKind::DamagedGzip(error))
-                }
-                _ => error,
-            }
-        })
+        match self.decoder.read(buffer) {
+            Err(error) if is_damage(&error) => Err(io::Error::other(ReadErrorKind::DamagedGzip(error))),
+            result => result.inspect(|&count| self.given += count as u64),
+        }
     }
 }

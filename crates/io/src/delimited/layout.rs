@@ -1,131 +1,123 @@
-//! Works out from the first lines of a file what separates its cells, where the values start, and whether the
-//! rows carry labels.
+//! Works out from the first lines of a matrix where its values start, and whether its rows carry labels.
 
-use super::cells::{Cell, Look, pieces, split};
+use std::collections::VecDeque;
+
 use crate::error::{Fault, ReadErrorKind};
-use crate::number;
-use crate::tabular::{Line, Separator, counts_from};
+use crate::tabular::{
+    Content, Form, Heading, Line, Look, Role, SampledRow, Separator, Split, counts_from, matrix_cells,
+};
+
+/// What a column that numbers the rows is called.
+const INDEX_NAMES: [&str; 9] = ["id", "index", "idx", "row", "node", "no", "no.", "nr", "nr."];
 
 pub(super) struct Layout {
     pub separator: Separator,
-    /// How many of the lines are titles and headers.
-    pub skipped: usize,
+    pub heading: Heading,
     pub header: Header,
     pub notes: Vec<String>,
 }
 
-/// What the last line above the values says of their columns.
+/// What the lines above the values say of their columns.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Header {
     /// Nothing: there is no such line, or it is a title.
     Absent,
-    /// It names every column.
+    /// Every column has a name.
     Full,
-    /// It names all but the first column, which holds labels of rows.
+    /// The first column holds labels of rows.
     RowLabels,
-    /// It has one cell fewer than the rows, but may just be a title of that length.
+    /// The header has one cell fewer than the rows, but may just be a title of that length.
     OneShort,
 }
 
 impl Layout {
-    /// None of `lines` is empty or a comment. `declared` is the separator of a `sep=` line.
-    pub fn of(lines: &[Line], declared: Option<Separator>) -> Result<Self, Fault> {
-        let rows = surest_rows(lines);
-        let first_row = rows.first().ok_or(ReadErrorKind::Empty)?;
-        let separator = declared.unwrap_or_else(|| detect_separator(&rows));
-        let width = split(first_row, separator).count();
-
-        let Some(mut skipped) = lines.iter().position(|line| !is_text(&line.text, separator, width)) else {
-            let last = &lines[lines.len() - 1];
-            return Err(ReadErrorKind::unexpected("rows of numbers", last.text.trim()).at(last.number));
+    /// No line of the `sample` is empty or a comment. `declared` is the separator of a `sep=` line.
+    pub fn of(sample: &VecDeque<Line>, declared: Option<Separator>) -> Result<Self, Fault> {
+        let Split { separator, rows, width, .. } = Split::choose(sample, declared, Content::Matrix);
+        let last = rows.last().ok_or(ReadErrorKind::Empty)?;
+        let heading = Heading::find(&rows, |index, _| role(&rows, index, width));
+        let (above, values) = rows.split_at(heading.rows);
+        let Some(first_row) = values.first() else {
+            return Err(ReadErrorKind::unexpected("rows of numbers", last.text.trim()).at(last.line));
         };
-        let header = if is_numbered_header(&lines[skipped..], separator) {
-            skipped += 1;
-            Header::RowLabels
-        } else if let Some(above) = lines[..skipped].last() {
-            refuse_empty_last_column(&above.text, &lines[skipped], separator)?;
-            classify_header(&above.text, &lines[skipped..], separator, width)
-        } else {
-            Header::Absent
-        };
-        Ok(Self { separator, skipped, header, notes: describe(&lines[..skipped], header) })
+        if let Some(above) = above.last() {
+            refuse_empty_last_column(above, first_row)?;
+        }
+        let values: Vec<_> = values.iter().filter(|row| !heading.is_repeated_by(&row.text)).collect();
+        let names = heading.headers.last().map(|&index| &rows[index]);
+        let header = classify_header(names, &values, width);
+
+        let names_columns = names.is_some() && matches!(header, Header::Full | Header::RowLabels);
+        let mut notes = Vec::from_iter(heading.note(&rows, names_columns));
+        if header == Header::RowLabels {
+            notes.push("column 1 is taken as row labels".to_owned());
+        }
+        Ok(Self { separator, heading, header, notes })
     }
 }
 
-/// The lines that hold nothing but values. Failing that, the last line with a value in it, or just the last.
-fn surest_rows(lines: &[Line]) -> Vec<&str> {
-    let texts = || lines.iter().map(|line| line.text.as_str());
-    let mut rows: Vec<&str> = texts().filter(|text| pieces(text).all(is_value)).collect();
-    if rows.is_empty() {
-        rows.extend(texts().rfind(|text| pieces(text).any(is_value)).or_else(|| texts().next_back()));
-    }
-    rows
+fn cells(row: &SampledRow) -> impl Iterator<Item = &str> + Clone {
+    matrix_cells(&row.text, row.dialect.separator).map(|cell| cell.text)
 }
 
-fn is_value(text: &str) -> bool {
-    Look::of(text) == Look::Value
+fn first_cell(row: &SampledRow) -> &str {
+    cells(row).next().unwrap_or_default()
 }
 
-/// A comma separates only where nothing else does, since it may be a decimal comma.
-fn detect_separator(rows: &[&str]) -> Separator {
-    let cells = |separator: Separator| rows.iter().flat_map(move |row| split(row, separator));
-    let splits = |separator: Separator, row: &str| split(row, separator).nth(1).is_some();
-    let holds_several =
-        |cell: &Cell<'_>| !cell.quoted && cell.text.contains([' ', '\t']) && pieces(cell.text).all(is_value);
-
-    if rows.iter().any(|row| row.contains(';')) {
-        return Separator::SEMICOLON;
+fn role(rows: &[SampledRow], index: usize, width: usize) -> Role {
+    let row = &rows[index];
+    if is_numbered_header(row, &rows[index + 1..]) {
+        return Role::Header;
     }
-    let has_tabs = rows.iter().all(|row| splits(Separator::TAB, row.trim_start()));
-    let comma_ends_cell = cells(Separator::Spaces).any(|cell| cell.text.ends_with(','));
-    let has_commas = rows.iter().any(|row| splits(Separator::COMMA, row));
-    if comma_ends_cell || has_commas && !has_tabs && !cells(Separator::COMMA).any(|cell| holds_several(&cell))
-    {
-        return Separator::COMMA;
+    // A spreadsheet leaves an empty cell below a title. At the very top it is how pandas writes NaN.
+    if row.text == "\"\"" && index > 0 {
+        return Role::Title;
     }
-    // A tab before every row is indentation. Before the first alone, it is the empty corner of a header.
-    let indented = rows.len() > 1 && rows.iter().all(|row| row.starts_with('\t'));
-    let mixed_with_spaces =
-        cells(Separator::TAB).filter(holds_several).any(|cell| !number::has_grouped_digits(cell.text));
-    if rows.iter().all(|row| splits(Separator::TAB, row)) && !indented && !mixed_with_spaces {
-        Separator::TAB
-    } else {
-        Separator::Spaces
+    match is_text(row, width) {
+        true if row.cells == width || row.cells + 1 == width => Role::Header,
+        true => Role::Title,
+        false => Role::Row,
     }
 }
 
-/// Whether `line` is a title or a header, above rows of `width` cells. In doubt it is a row, since a faulty
+/// Whether `row` is a title or a header, above rows of `width` cells. In doubt it is a row, since a faulty
 /// row then ends in an error, while a skipped one would change the matrix.
-fn is_text(line: &str, separator: Separator, width: usize) -> bool {
-    let looks =
-        || split(line, separator).filter(|cell| !cell.text.is_empty()).map(|cell| Look::of(cell.text));
-    let count = |wanted| looks().filter(|&look| look == wanted).count();
-    let (cells, words, values) = (looks().count(), count(Look::Word), count(Look::Value));
-    let starts_with_word = looks().next() == Some(Look::Word);
+fn is_text(row: &SampledRow, width: usize) -> bool {
+    let looks = cells(row).filter(|cell| !cell.is_empty()).map(Look::of);
+    let filled = looks.clone().count();
+    let words = looks.clone().filter(|&look| look == Look::Word).count();
+    let values = looks.clone().filter(|&look| look == Look::Value).count();
+    let starts_with_word = looks.clone().next() == Some(Look::Word);
 
-    let is_underline = line.trim().len() > 2 && line.chars().all(|c| matches!(c, '-' | '=' | '_' | ' '));
-    let is_date = values == 0 && cells < width && line.matches(['-', '/']).count() == 2;
+    let is_date = values == 0 && filled < width && row.text.matches(['-', '/']).count() == 2;
     // Where spaces separate, the words and numbers of a sentence are cells too.
-    let is_sentence = separator == Separator::Spaces && starts_with_word && words > 1 && words >= values;
-    let is_wordy = if cells == width {
-        let has_digits = line.contains(|c: char| c.is_ascii_digit());
-        values == 0 && (words == cells || words > 1 || words == 1 && !has_digits)
+    let has_spaces = row.dialect.separator == Separator::Spaces;
+    let is_sentence = has_spaces && starts_with_word && words > 1 && words >= values;
+    let is_wordy = if filled == width {
+        let has_digits = row.text.contains(|c: char| c.is_ascii_digit());
+        values == 0 && (words == filled || words > 1 || words == 1 && !has_digits)
     } else {
         // "Run 3" is a title, but "about 1.5" is a value with a remark.
-        words > values || words == values && starts_with_word && (cells < width || !line.contains('.'))
+        words > values || words == values && starts_with_word && (filled < width || !row.text.contains('.'))
     };
-    is_underline || is_date || is_sentence || is_wordy
+    is_date || is_sentence || is_wordy
 }
 
-/// What pandas writes for unnamed columns and rows: `,0,1,2` above rows that start with their labels.
-fn is_numbered_header(lines: &[Line], separator: Separator) -> bool {
-    let [header, rows @ ..] = lines else { return false };
-    let mut names = split(&header.text, separator).map(|cell| cell.text);
-    let has_corner = names.next() == Some("");
-    let labels = || rows.iter().filter_map(|row| split(&row.text, separator).next()).map(|cell| cell.text);
-    has_corner
-        && counts_up(names)
-        && (counts_up(labels()) || !rows.is_empty() && labels().all(|label| Look::of(label) == Look::Word))
+/// A header of numbers after a corner, such as pandas' `,0,1,2`, above `rows` that start with their labels.
+fn is_numbered_header(header: &SampledRow, rows: &[SampledRow]) -> bool {
+    let corner = first_cell(header);
+    let names = cells(header).skip(1);
+    let labels = rows.iter().map(first_cell);
+    if rows.is_empty() || header.cells < 2 || !corner.is_empty() && Look::of(corner) != Look::Word {
+        return false;
+    }
+    let has_words = labels.clone().all(|label| Look::of(label) == Look::Word);
+    let is_of_pandas =
+        corner.is_empty() && counts_up(names.clone()) && (counts_up(labels.clone()) || has_words);
+    // A square table names its rows as it names its columns.
+    let repeats_labels =
+        rows.len() > 1 && rows.len() < header.cells && names.zip(labels).all(|(a, b)| a == b);
+    is_of_pandas || repeats_labels
 }
 
 /// Whether these are the integers from 0 or from 1, in order.
@@ -135,48 +127,44 @@ fn counts_up<'a>(mut texts: impl Iterator<Item = &'a str>) -> bool {
 }
 
 /// A separator at the end of a row means nothing, unless the header has a name for the cell after it.
-fn refuse_empty_last_column(header: &str, row: &Line, separator: Separator) -> Result<(), Fault> {
-    let cells = split(&row.text, separator).count();
-    let is_named = split(header, separator).nth(cells).is_some_and(|name| !name.text.is_empty());
-    if is_named && row.text.trim_end_matches([' ', '"']).ends_with(|c| separator.is(c)) {
-        return Err(ReadErrorKind::EmptyCell(cells + 1).at(row.number));
+fn refuse_empty_last_column(header: &SampledRow, row: &SampledRow) -> Result<(), Fault> {
+    let is_named = cells(header).nth(row.cells).is_some_and(|name| !name.is_empty());
+    if is_named && row.text.trim_end_matches([' ', '"']).ends_with(|c| row.dialect.separator.is(c)) {
+        return Err(ReadErrorKind::EmptyCell(row.cells + 1).at(row.line));
     }
     Ok(())
 }
 
-fn classify_header(header: &str, rows: &[Line], separator: Separator, width: usize) -> Header {
-    let names: Vec<&str> = split(header, separator).map(|cell| cell.text).collect();
-    let has_label = |row: &Line| {
-        let mut cells = split(&row.text, separator);
-        let (Some(first), Some(second)) = (cells.next(), cells.next()) else { return false };
-        first.quoted && !second.quoted && !first.text.contains(',') || Look::of(first.text) == Look::Word
+fn classify_header(header: Option<&SampledRow>, rows: &[&SampledRow], width: usize) -> Header {
+    let labels = rows.iter().map(|row| first_cell(row));
+    let all_labels = |test: fn(&str) -> bool| width > 1 && labels.clone().all(test);
+    let Some(header) = header else {
+        // A label with a space in it could be a label and a value.
+        let are_names = all_labels(|label| Look::of(label) == Look::Word && !label.contains(' '));
+        return if are_names && rows.len() > 1 { Header::RowLabels } else { Header::Absent };
     };
+    let names: Vec<&str> = cells(header).collect();
+    let has_words = all_labels(|label| Look::of(label).may_be_label());
+    let is_index =
+        |name: &str| INDEX_NAMES.contains(&name.to_lowercase().as_str()) && counts_up(labels.clone());
+    let is_square_table = rows.len() > 1 && names.iter().skip(1).zip(labels.clone()).all(|(a, b)| *a == b);
     match names[..] {
         ["" | "Unnamed: 0", ref rest @ ..] if names.len() == width && !rest.contains(&"") => {
             Header::RowLabels
         }
         _ if names.contains(&"") => Header::Absent,
+        [first, _, ..] if names.len() == width && (has_words || is_index(first) || is_square_table) => {
+            Header::RowLabels
+        }
         _ if names.len() == width => Header::Full,
-        _ if names.len() + 1 != width => Header::Absent,
-        _ if rows.iter().all(has_label) => Header::RowLabels,
+        _ if has_words || rows.iter().all(|row| has_quoted_label(row)) => Header::RowLabels,
         _ => Header::OneShort,
     }
 }
 
-fn describe(skipped: &[Line], header: Header) -> Vec<String> {
-    let what = match header {
-        Header::Full | Header::RowLabels => "a header",
-        Header::Absent | Header::OneShort => "a title",
-    };
-    let mut notes = match skipped {
-        [] => Vec::new(),
-        [only] => vec![format!("line {} is taken as {what}", only.number)],
-        [first, .., last] => {
-            vec![format!("lines {} to {} are taken as a title and header", first.number, last.number)]
-        }
-    };
-    if header == Header::RowLabels {
-        notes.push("column 1 has no name, and is taken as row labels".to_owned());
-    }
-    notes
+/// R quotes the labels of rows, even if they are numbers.
+fn has_quoted_label(row: &SampledRow) -> bool {
+    let mut cells = matrix_cells(&row.text, row.dialect.separator);
+    let (Some(first), Some(second)) = (cells.next(), cells.next()) else { return false };
+    first.form == Form::Quoted && second.form != Form::Quoted && !first.text.contains(',')
 }

@@ -1,15 +1,14 @@
 //! Rows of numbers separated by commas, semicolons, tabs or spaces.
 
-mod cells;
 mod complex;
 mod layout;
 mod one_column;
 mod table;
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::io::{self, Write};
 
-use self::cells::pieces;
 use self::layout::Layout;
 use self::table::Table;
 use crate::Matrix;
@@ -18,13 +17,13 @@ use crate::error::{Fault, ReadErrorKind};
 use crate::limits::MATRIX_COLUMNS;
 use crate::lines::{Lines, before_comment, is_comment};
 use crate::number::{self, Shortest};
-use crate::tabular::{Line, SampleLimit, Separator};
+use crate::tabular::{Line, SampleLimit, Separator, pieces};
 
 const SAMPLE: SampleLimit = SampleLimit { lines: 256, bytes: 1 << 20 };
 
 pub(crate) fn read(mut lines: Lines<'_>) -> Result<Draft, Fault> {
     let mut declared = None;
-    let mut sample = Vec::new();
+    let mut sample = VecDeque::new();
     let mut bytes = 0;
     while SAMPLE.wants_more(sample.len(), bytes) && advance(&mut lines)? {
         // Judging the layout takes many passes over these lines. A value is up to two pieces.
@@ -32,7 +31,8 @@ pub(crate) fn read(mut lines: Lines<'_>) -> Result<Draft, Fault> {
         ReadErrorKind::within(columns, MATRIX_COLUMNS, "columns").map_err(|kind| kind.at(lines.number()))?;
         match Separator::declared_by(lines.text()) {
             Some(separator) if sample.is_empty() => declared = Some(separator),
-            _ => sample.push(Line { number: lines.number(), text: before_comment(lines.text()).to_owned() }),
+            _ => sample
+                .push_back(Line { number: lines.number(), text: before_comment(lines.text()).to_owned() }),
         }
         bytes += lines.text().len();
     }
@@ -40,14 +40,14 @@ pub(crate) fn read(mut lines: Lines<'_>) -> Result<Draft, Fault> {
     // Beside plain numbers, (1,5) is how accountants write -1.5.
     let is_plain = |line: &Line| pieces(&line.text).all(|piece| number::parse(piece).is_some());
     let has_pairs = !sample.iter().any(is_plain)
-        && sample.last().is_some_and(|last| complex::without_pairs(&last.text).is_some());
+        && sample.back().is_some_and(|last| complex::without_pairs(&last.text).is_some());
     let respell = |text: &'_ str| has_pairs.then(|| complex::without_pairs(text)).flatten();
     for line in &mut sample {
         line.text = respell(&line.text).unwrap_or_else(|| complex::without_spaces(&line.text).into_owned());
     }
 
     let layout = Layout::of(&sample, declared)?;
-    let rows = sample.into_iter().skip(layout.skipped);
+    let rows = sample.into_iter().skip(layout.heading.rows);
     let mut table = Table::new(layout, declared.is_some());
     for row in rows {
         table.push_row(&row.text, row.number)?;

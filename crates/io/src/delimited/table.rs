@@ -2,21 +2,22 @@
 
 use halfstep_kernels::memory::{MemoryError, require};
 
-use super::cells::{Look, split};
 use super::layout::{Header, Layout};
 use super::one_column::OneColumn;
-use crate::Order;
 use crate::draft::Draft;
 use crate::error::{Fault, ReadErrorKind, Token};
 use crate::limits::{MATRIX_COLUMNS, MATRIX_ROWS};
-use crate::number::{self, Numbers};
-use crate::tabular::{Separator, counts_from};
+use crate::matrix_values::Numbers;
+use crate::number;
+use crate::tabular::{Heading, LineTally, Look, Separator, counts_from, matrix_cells};
 
 /// `require` lets smaller requests pass unchecked, and many small steps could then exhaust memory.
 const GROWTH_MARGIN: u64 = 16 << 20;
 
 pub(super) struct Table {
     separator: Separator,
+    heading: Heading,
+    repeated_heading: LineTally,
     header: Header,
     matrix: Draft,
     numbers: Numbers,
@@ -32,21 +33,15 @@ pub(super) struct Table {
 
 impl Table {
     pub fn new(layout: Layout, separator_is_declared: bool) -> Self {
-        let Layout { separator, header, notes, .. } = layout;
+        let Layout { separator, heading, header, notes } = layout;
         let names_columns = matches!(header, Header::Full | Header::RowLabels);
         Self {
             separator,
+            heading,
+            repeated_heading: LineTally::default(),
             header,
-            matrix: Draft {
-                rows: 0,
-                columns: 0,
-                order: Order::RowMajor,
-                parts: 1,
-                values: Vec::new(),
-                axes: None,
-                notes,
-            },
-            numbers: Numbers::default(),
+            matrix: Draft { notes, ..Draft::empty() },
+            numbers: Numbers::with_groups(),
             one_column: OneColumn::new(
                 separator == Separator::COMMA && !separator_is_declared && !names_columns,
                 header == Header::OneShort,
@@ -59,10 +54,14 @@ impl Table {
     }
 
     pub fn push_row(&mut self, row: &str, line: u64) -> Result<(), Fault> {
+        if self.heading.is_repeated_by(row) {
+            self.repeated_heading.add(line);
+            return Ok(());
+        }
         self.one_column.weigh(row, line);
         let labels = usize::from(self.header == Header::RowLabels);
         let mut found = 0;
-        for (column, cell) in split(row, self.separator).enumerate().skip(labels) {
+        for (column, cell) in matrix_cells(row, self.separator).enumerate().skip(labels) {
             if cell.text.is_empty() {
                 return Err(ReadErrorKind::EmptyCell(column + 1).at(line));
             }
@@ -75,8 +74,9 @@ impl Table {
         }
         if self.matrix.rows == 0 {
             (self.matrix.columns, self.first_line) = (found, line);
-            let counts = counts_from(0, split(row, self.separator).map(|cell| cell.text));
-            self.starts_with_zero = split(row, self.separator).next().is_some_and(|cell| cell.text == "0");
+            let counts = counts_from(0, matrix_cells(row, self.separator).map(|cell| cell.text));
+            self.starts_with_zero =
+                matrix_cells(row, self.separator).next().is_some_and(|cell| cell.text == "0");
             self.starts_with_count = counts && !matches!(self.header, Header::Full | Header::RowLabels);
         } else if found != self.matrix.columns {
             let (expected, first_line) = (self.matrix.columns, self.first_line);
@@ -122,25 +122,14 @@ impl Table {
         }
         let note = self.one_column.finish(self.matrix.rows == self.matrix.columns)?;
         self.matrix.notes.extend(note);
-        self.settle_decimal_marks()?;
+        self.matrix.notes.extend(self.repeated_heading.note("a repeated title or header is skipped"));
+        let on_marks =
+            self.numbers.settle(&mut self.matrix.values, self.separator == Separator::SEMICOLON)?;
+        self.matrix.notes.extend(on_marks);
         self.settle_counted_columns();
         self.settle_counted_rows();
         self.matrix.values.shrink_to_fit();
         Ok(self.matrix)
-    }
-
-    /// Semicolons come from places that write decimal commas, and group thousands with points.
-    fn settle_decimal_marks(&mut self) -> Result<(), Fault> {
-        if self.separator != Separator::SEMICOLON {
-            return self.numbers.refuse_doubtful_comma();
-        }
-        if let Some(mark) = self.numbers.doubtful_comma().or(self.numbers.doubtful_point()) {
-            let (token, line) = (&mark.token, mark.line);
-            self.matrix.notes.push(format!(
-                "{token} on line {line} is taken to have a decimal mark, not a thousands separator"
-            ));
-        }
-        Ok(())
     }
 
     /// A first row of `0,1,2` is dropped only where a square remains. Vectors and 2×2 matrices of integers

@@ -14,7 +14,8 @@ use crate::draft::{Draft, Wanted};
 use crate::error::{Fault, ReadErrorKind, Token};
 use crate::limits::{MATRIX_ROWS, REPEATS};
 use crate::lines::{Lines, is_comment};
-use crate::number::{self, Numbers};
+use crate::matrix_values::Numbers;
+use crate::number;
 use crate::{Complex64, Matrix, Order};
 
 const END_OF_ENTRY: &str = "the end of the line after one entry";

@@ -5,7 +5,7 @@ use half::f16;
 use crate::error::{ReadErrorKind, Token};
 
 #[derive(Clone, Copy)]
-pub(super) struct Element {
+pub(crate) struct Element {
     kind: Kind,
     /// The bytes of one part.
     pub size: usize,

@@ -15,7 +15,7 @@ pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 const LONGEST: usize = 1 << 20;
 const MALFORMED: ReadErrorKind = DamagedHeader("is not a dictionary of descr, fortran_order and shape");
 
-pub(super) struct Header {
+pub(crate) struct Header {
     pub element: Element,
     pub order: Order,
     pub shape: Vec<u128>,

@@ -9,10 +9,9 @@ use std::path::Path;
 
 use halfstep_kernels::{Part, memory};
 
-use self::element::Element;
-use self::header::Header;
-pub(crate) use self::header::MAGIC;
-use crate::draft::{Draft, Wanted};
+pub(crate) use self::element::Element;
+pub(crate) use self::header::{Header, MAGIC};
+use crate::draft::{Draft, Wanted, check_finite};
 use crate::error::{Fault, ReadErrorKind};
 use crate::source::Source;
 use crate::{Matrix, Order};
@@ -116,17 +115,6 @@ fn read_values(
         })?;
     }
     Ok(())
-}
-
-/// `entry` gives the row and column of a position in `values`.
-fn check_finite(values: &[f64], entry: impl Fn(usize) -> (usize, usize)) -> Result<(), ReadErrorKind> {
-    // A pass with no early exit compiles to vector instructions.
-    if values.iter().fold(true, |all, value| all & value.is_finite()) {
-        return Ok(());
-    }
-    let offset = values.iter().position(|value| !value.is_finite()).unwrap_or_default();
-    let (row, column) = entry(offset);
-    Err(ReadErrorKind::NotFiniteAt { row: row + 1, column: column + 1, value: values[offset] })
 }
 
 fn check_length(declared: u128, found: u128) -> Result<(), ReadErrorKind> {

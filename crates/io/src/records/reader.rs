@@ -4,31 +4,47 @@ use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
+use super::guide::{Guide, HeaderGuide};
 use super::layout::Layout;
 use super::room;
 use super::rows::Rows;
-use super::syntax::Syntax;
+use super::syntax::{Syntax, without_comment};
 use crate::error::{Fault, ReadError, ReadErrorKind};
 use crate::limits::RECORD_LINE;
-use crate::lines::{Lines, before_comment};
+use crate::lines::Lines;
 use crate::read::other_format;
 use crate::source::{Content, Source, Watch};
-use crate::tabular::{Line, SampleLimit, Separator};
+use crate::tabular::{
+    Dialect, Doubt, Fit, Form, Line, LineTally, MOST_LINES_IN_A_ROW, QuoteRules, Quoting, SampleLimit,
+    Separator,
+};
 use crate::{Escaped, npy};
 
-const SAMPLE: SampleLimit = SampleLimit { lines: 1000, bytes: 4 << 20 };
-/// A quoted cell may span this many lines.
-const MOST_LINES_IN_A_ROW: usize = 1000;
+/// The lines that are read ahead: the sample at first, and later those that may close a quote.
+const AHEAD: SampleLimit = SampleLimit { lines: MOST_LINES_IN_A_ROW, bytes: RECORD_LINE };
 
 /// An open file of records.
 pub struct Records<'a> {
     path: PathBuf,
     lines: Lines<'a>,
-    /// The lines of the sample that have not been handed on yet.
+    /// Lines that have been read, and not handed on yet. None is blank.
     ahead: VecDeque<Line>,
     layout: Layout,
-    /// The number of rows so far that held nothing but separators.
-    empty_rows: u64,
+    quote_rules: QuoteRules,
+    keeps_empty_rows: bool,
+    /// The last line that is accounted for.
+    last_line: u64,
+    noted: Noted,
+}
+
+/// The lines that a user should be told of.
+#[derive(Default)]
+struct Noted {
+    empty_rows: LineTally,
+    final_blank_lines: LineTally,
+    repeated_heading: LineTally,
+    stray_quotes: LineTally,
+    joined: LineTally,
 }
 
 impl<'a> Records<'a> {
@@ -39,15 +55,20 @@ impl<'a> Records<'a> {
         watch: &'a mut dyn FnMut(u64, u64) -> ControlFlow<()>,
         is_header: &dyn Fn(&[&str]) -> Option<bool>,
     ) -> Result<Self, ReadError> {
-        Self::judge(path, watch, is_header).map_err(|fault| fault.in_file(path))
+        Self::open_with(path, watch, &HeaderGuide(is_header))
+    }
+
+    /// [`open`](Self::open) for a caller that knows more of the file.
+    pub fn open_with(
+        path: &Path,
+        watch: &'a mut dyn FnMut(u64, u64) -> ControlFlow<()>,
+        guide: &dyn Guide,
+    ) -> Result<Self, ReadError> {
+        Self::judge(path, watch, guide).map_err(|fault| fault.in_file(path))
     }
 
     /// Opens the file, and works out its layout.
-    fn judge(
-        path: &Path,
-        watch: Watch<'a>,
-        is_header: &dyn Fn(&[&str]) -> Option<bool>,
-    ) -> Result<Self, Fault> {
+    fn judge(path: &Path, watch: Watch<'a>, guide: &dyn Guide) -> Result<Self, Fault> {
         room::require(0)?;
         let source = Source::open(path, watch, Content::Records)?;
         if let Some(format) = other_format(source.head()) {
@@ -57,9 +78,23 @@ impl<'a> Records<'a> {
             return Err(ReadErrorKind::OtherFormat("a .npy file").into());
         }
         let mut lines = Lines::new(source, RECORD_LINE)?;
-        let mut ahead = read_sample(&mut lines)?;
-        let layout = Layout::take_from(&mut ahead, is_header)?;
-        Ok(Self { path: path.to_owned(), lines, ahead, layout, empty_rows: 0 })
+        let mut ahead = VecDeque::new();
+        read_ahead(&mut lines, &mut ahead)?;
+        let layout = Layout::take_from(&mut ahead, guide)?;
+        Ok(Self {
+            path: path.to_owned(),
+            lines,
+            ahead,
+            quote_rules: QuoteRules {
+                separator: layout.separator,
+                width: Some(layout.width),
+                unescapes_always: guide.unescapes_always(),
+            },
+            keeps_empty_rows: guide.keeps_empty_rows(),
+            last_line: layout.end_of_heading,
+            layout,
+            noted: Noted::default(),
+        })
     }
 
     /// What the cells mean.
@@ -69,7 +104,12 @@ impl<'a> Records<'a> {
 
     /// The names of the columns, if the file has a header. A column of row labels has an empty one.
     pub fn header(&self) -> Option<&[String]> {
-        self.layout.header.as_deref()
+        self.layout.headers.first().map(Vec::as_slice)
+    }
+
+    /// The names in each row of the header, from the top.
+    pub fn headers(&self) -> &[Vec<String>] {
+        &self.layout.headers
     }
 
     /// The cells in each row of delimited text.
@@ -77,18 +117,33 @@ impl<'a> Records<'a> {
         self.layout.width
     }
 
-    /// Whether a comma within a number is a decimal comma.
+    /// Whether a comma within a number may be a decimal comma without being quoted.
     pub fn has_decimal_commas(&self) -> bool {
         self.layout.separator != Separator::COMMA
     }
 
-    /// What was skipped so far, which a user should be told.
+    /// Whether semicolons separate the cells, as they do where numbers have decimal commas.
+    pub fn has_semicolons(&self) -> bool {
+        self.layout.separator == Separator::SEMICOLON
+    }
+
+    /// What was skipped or assumed so far, which a user should be told.
     pub fn notes(&self) -> Vec<String> {
-        let mut notes = self.layout.notes.clone();
-        if self.empty_rows > 0 {
-            notes.push(format!("{} row(s) with nothing but separators are skipped", self.empty_rows));
-        }
-        notes.iter().map(|note| format!("{}: {note}", Escaped(self.path.display()))).collect()
+        let on_empty_rows = if self.keeps_empty_rows {
+            "a row with nothing in it is read as missing values"
+        } else {
+            "a row with nothing but separators is skipped"
+        };
+        let noted = &self.noted;
+        let on_lines = [
+            noted.empty_rows.note(on_empty_rows),
+            noted.final_blank_lines.note("a blank line at the end is no row; write \"\" for a missing value"),
+            noted.repeated_heading.note("a repeated title or header is skipped"),
+            noted.stray_quotes.note("a stray quote is taken as text"),
+            noted.joined.note("a quoted cell goes on in the next line, though that could be a row"),
+        ];
+        let notes = self.layout.notes.iter().chain(on_lines.iter().flatten());
+        notes.map(|note| format!("{}: {note}", Escaped(self.path.display()))).collect()
     }
 
     /// The next rows: `most` of them, or fewer if they are very long. None at the end of the file.
@@ -98,79 +153,134 @@ impl<'a> Records<'a> {
 
     fn read_rows(&mut self, most: usize) -> Result<Rows, Fault> {
         let mut rows = Rows::with_room(most, self.layout.width)?;
-        while rows.len() < most && !rows.is_large() && self.read_row(&mut rows)? {}
+        let keeps_blank_lines = self.keeps_empty_rows && self.layout.has_blank_rows;
+        // One buffer serves all lines.
+        let mut line = Line { number: 0, text: String::new() };
+        while rows.len() < most && !rows.is_large() {
+            if !self.next_line(&mut line)? {
+                if keeps_blank_lines {
+                    (self.last_line + 1..=self.lines.number())
+                        .for_each(|own| self.noted.final_blank_lines.add(own));
+                    self.last_line = self.lines.number();
+                }
+                break;
+            }
+            if keeps_blank_lines && line.number > self.last_line + 1 {
+                self.ahead.push_front(line.clone());
+                self.last_line += 1;
+                self.push_empty_row(&mut rows, self.last_line)?;
+                continue;
+            }
+            self.last_line = line.number;
+            match self.layout.syntax {
+                Syntax::Delimited => self.push_cells(&mut rows, &line)?,
+                syntax => {
+                    if let Some(text) = without_comment(&line.text) {
+                        rows.push_features(line.number, text, syntax).map_err(|kind| kind.at(line.number))?;
+                    }
+                }
+            }
+        }
         Ok(rows)
     }
 
-    /// Returns false at the end of the file.
-    fn read_row(&mut self, rows: &mut Rows) -> Result<bool, Fault> {
-        let Layout { syntax, separator, width, first_line, .. } = self.layout;
-        let early = self.ahead.pop_front();
-        if early.is_none() && !self.lines.advance()? {
-            return Ok(false);
-        }
-        let (line, text) = match &early {
-            Some(line) => (line.number, line.text.as_str()),
-            None => (self.lines.number(), self.lines.text()),
-        };
-        if syntax != Syntax::Delimited {
-            let text = before_comment(text).trim();
-            if !text.is_empty() && !text.starts_with('#') {
-                rows.push_features(line, text, syntax).map_err(|kind| kind.at(line))?;
-            }
+    /// Sets `line` to the next that is not blank, and returns whether there is one.
+    fn next_line(&mut self, line: &mut Line) -> Result<bool, Fault> {
+        if let Some(early) = self.ahead.pop_front() {
+            *line = early;
             return Ok(true);
         }
-        if text.trim().is_empty() {
-            return Ok(true);
-        }
-        if !rows.push_cells(line, text, separator)? {
-            self.read_long_row(rows, line, text.to_owned())?;
-        }
-        let cells = || rows.row(rows.len() - 1);
-        if cells().all(str::is_empty) {
-            self.empty_rows += 1;
-            rows.pop();
-        } else if cells().len() < width
-            || cells().len() > width && cells().skip(width).any(|cell| !cell.is_empty())
-        {
-            return Err(ReadErrorKind::Ragged { found: cells().len(), expected: width, first_line }.at(line));
-        }
-        Ok(true)
+        next_line(&mut self.lines, line)
     }
 
-    /// Joins lines until the quote in `text` is closed. Blank lines are left out.
-    fn read_long_row(&mut self, rows: &mut Rows, line: u64, mut text: String) -> Result<(), Fault> {
-        for _ in 0..MOST_LINES_IN_A_ROW {
-            let early = self.ahead.pop_front();
-            let is_at_end = early.is_none() && !self.lines.advance()?;
-            if is_at_end || text.len() > RECORD_LINE {
-                break;
-            }
-            let next = early.as_ref().map_or(self.lines.text(), |line| &line.text);
-            if !next.trim().is_empty() {
-                text.push('\n');
-                text.push_str(next);
-            }
-            if next.contains('"') && rows.push_cells(line, &text, self.layout.separator)? {
+    /// Adds the row of delimited text that starts with `line`, unless it is to be skipped.
+    fn push_cells(&mut self, rows: &mut Rows, line: &Line) -> Result<(), Fault> {
+        let Layout { separator, width, first_line, .. } = self.layout;
+        if separator != Separator::TAB && line.text.trim().is_empty() {
+            return Ok(());
+        }
+        if self.layout.heading.is_repeated_by(&line.text) {
+            self.noted.repeated_heading.add(line.number);
+            return Ok(());
+        }
+        let mut fit =
+            rows.push_cells(line.number, &line.text, Dialect { separator, quoting: Quoting::Doubled })?;
+        if fit.form != Form::Plain && !(fit.has_sound_quotes() && fit.has_width(width)) {
+            rows.pop();
+            fit = self.push_with_odd_quotes(rows, line, fit)?;
+        }
+        if fit.filled == 0 {
+            rows.pop();
+            return self.push_empty_row(rows, line.number);
+        }
+        if !fit.has_width(width) {
+            if Separator::declared_by(&line.text) == Some(separator) {
+                rows.pop();
                 return Ok(());
             }
+            return Err(
+                ReadErrorKind::Ragged { found: fit.cells, expected: width, first_line }.at(line.number)
+            );
         }
-        Err(ReadErrorKind::unexpected("a closing quote", "").at(line))
+        if self.layout.is_repeated_header(rows.row(rows.len() - 1)).map_err(|kind| kind.at(line.number))? {
+            rows.pop();
+            self.noted.repeated_heading.add(line.number);
+        }
+        Ok(())
+    }
+
+    /// For a `line` that does not `fit` if its quotes are read in the usual way.
+    fn push_with_odd_quotes(&mut self, rows: &mut Rows, line: &Line, fit: Fit) -> Result<Fit, Fault> {
+        if fit.form != Form::Quoted {
+            read_ahead(&mut self.lines, &mut self.ahead)?;
+        }
+        let reading = self.quote_rules.read(&line.text, &self.ahead);
+        if reading.fit.form == Form::Open {
+            return Err(ReadErrorKind::unexpected("a closing quote", "").at(line.number));
+        }
+        match reading.doubt {
+            Some(Doubt::Stray) => self.noted.stray_quotes.add(line.number),
+            Some(Doubt::Joined) => self.noted.joined.add(line.number),
+            None => {}
+        }
+        if let Some(last) = self.ahead.drain(..reading.more_lines).next_back() {
+            self.last_line = last.number;
+        }
+        Ok(rows.push_cells(line.number, &reading.text, reading.dialect)?)
+    }
+
+    fn push_empty_row(&mut self, rows: &mut Rows, line: u64) -> Result<(), Fault> {
+        self.noted.empty_rows.add(line);
+        if self.keeps_empty_rows {
+            // In libsvm, the one cell is the label.
+            rows.push_empty(line, self.layout.width.max(1))?;
+        }
+        Ok(())
     }
 }
 
-/// The first lines that are not blank.
-fn read_sample(lines: &mut Lines<'_>) -> Result<VecDeque<Line>, Fault> {
-    let mut sample = VecDeque::new();
-    let mut bytes = 0;
-    while SAMPLE.wants_more(sample.len(), bytes) && lines.advance()? {
-        bytes += lines.text().len();
-        if !lines.text().trim().is_empty() {
-            let mut text = String::new();
-            room::reserve_text(&mut text, lines.text().len())?;
-            text.push_str(lines.text());
-            sample.push_back(Line { number: lines.number(), text });
+/// Fills `ahead` up to its limit.
+fn read_ahead(lines: &mut Lines<'_>, ahead: &mut VecDeque<Line>) -> Result<(), Fault> {
+    let mut bytes = ahead.iter().map(|line| line.text.len()).sum();
+    let mut line = Line { number: 0, text: String::new() };
+    while AHEAD.wants_more(ahead.len(), bytes) && next_line(lines, &mut line)? {
+        bytes += line.text.len();
+        ahead.push_back(Line { number: line.number, text: std::mem::take(&mut line.text) });
+    }
+    Ok(())
+}
+
+/// Sets `line` to the next of `lines` that is not blank, and returns whether there is one. A line of tabs is a row.
+fn next_line(lines: &mut Lines<'_>, line: &mut Line) -> Result<bool, Fault> {
+    while lines.advance()? {
+        let text = lines.text();
+        if text.contains(|c: char| c == '\t' || !c.is_whitespace()) {
+            line.number = lines.number();
+            line.text.clear();
+            room::reserve_text(&mut line.text, text.len())?;
+            line.text.push_str(text);
+            return Ok(true);
         }
     }
-    Ok(sample)
+    Ok(false)
 }

@@ -5,9 +5,9 @@ use std::ops::Range;
 use halfstep_kernels::memory::MemoryError;
 
 use super::room;
-use super::syntax::{Feature, Syntax};
+use super::syntax::{Feature, Syntax, label_and_weight};
 use crate::error::ReadErrorKind;
-use crate::tabular::{Cut, Separator, closing_quote};
+use crate::tabular::{Dialect, Fit, Form, Separator};
 
 /// Some consecutive rows of a file. Cells have lost their padding and their quotes.
 #[derive(Debug)]
@@ -58,6 +58,12 @@ impl Rows {
         &self.text[self.place(row, position)]
     }
 
+    /// One cell of a row, with its place.
+    #[inline]
+    pub fn at(&self, row: usize, position: usize) -> Cell<'_> {
+        Cell { rows: self, row, position }
+    }
+
     /// The bytes of a cell as a little-endian number, if they fit. It needs no branch on their count.
     #[inline]
     pub fn short_cell(&self, row: usize, position: usize) -> Option<u64> {
@@ -99,30 +105,35 @@ impl Rows {
         Ok(())
     }
 
-    /// Adds a row of delimited text, and returns true, unless it ends within quotes.
-    pub(super) fn push_cells(
-        &mut self,
-        line: u64,
-        text: &str,
-        separator: Separator,
-    ) -> Result<bool, ReadErrorKind> {
+    /// Adds a row of delimited text. Empty cells at its end are kept: they are missing values.
+    pub(super) fn push_cells(&mut self, line: u64, text: &str, dialect: Dialect) -> Result<Fit, MemoryError> {
         self.start_row(line, text)?;
-        match separator {
-            // The usual line has neither quotes nor padding.
-            Separator::Each(byte)
-                if !text.bytes().fold(false, |any, own| {
-                    any | (own == b'"') | (own != byte) & !own.is_ascii_graphic()
-                }) =>
-            {
-                self.push_plainly(text, byte);
-            }
-            _ if self.push_carefully(text, separator).is_some() => {}
-            _ => {
-                self.pop();
-                return Ok(false);
-            }
+        // The usual line has neither quotes nor padding.
+        if let Separator::Each(byte) = dialect.separator
+            && !text
+                .bytes()
+                .fold(false, |any, own| any | (own == b'"') | (own != byte) & !own.is_ascii_graphic())
+        {
+            self.push_plainly(text, byte);
+            let cells = self.row(self.len() - 1).len();
+            let final_separators = text.bytes().rev().take_while(|&own| own == byte).count();
+            let filled = if final_separators == text.len() { 0 } else { cells - final_separators };
+            return Ok(Fit { cells, filled, form: Form::Plain });
         }
-        Ok(true)
+        let mut fit = Fit::NO_CELLS;
+        for cell in dialect.cells(text) {
+            self.push(&dialect.unescaped(cell));
+            fit.add(cell);
+        }
+        Ok(fit)
+    }
+
+    /// Adds a row of so many empty cells.
+    pub(super) fn push_empty(&mut self, line: u64, cells: usize) -> Result<(), MemoryError> {
+        let separators = ",".repeat(cells - 1);
+        self.start_row(line, &separators)?;
+        self.push_plainly(&separators, b',');
+        Ok(())
     }
 
     /// Cells are short, so finding each separator on its own would mostly mispredict branches.
@@ -142,25 +153,6 @@ impl Rows {
         self.push(text);
     }
 
-    /// Returns `None` if a quote is not closed. Empty cells at the end of the line are kept: they are missing values.
-    fn push_carefully(&mut self, text: &str, separator: Separator) -> Option<()> {
-        let mut rest = if separator == Separator::Spaces { text.trim() } else { text };
-        loop {
-            rest = separator.skip_padding(rest);
-            let is_quoted = rest.starts_with('"');
-            let enclosed = if is_quoted { closing_quote(rest)? } else { 0 };
-            let Cut { cell, rest: after } = separator.cut(rest, enclosed);
-            // With more text after its closing quote, a cell keeps its quotes.
-            if is_quoted && cell.len() == enclosed + 1 {
-                self.push(&cell[1..enclosed].trim().replace("\"\"", "\""));
-            } else {
-                self.push(cell);
-            }
-            let Some(after) = after else { return Some(()) };
-            rest = after;
-        }
-    }
-
     /// Adds a row of libsvm or libffm.
     pub(super) fn push_features(
         &mut self,
@@ -170,7 +162,16 @@ impl Rows {
     ) -> Result<(), ReadErrorKind> {
         self.start_row(line, text)?;
         let mut words = text.split_ascii_whitespace().peekable();
-        self.push(words.next_if(|word| !word.contains(':')).unwrap_or_default());
+        let label = words.next_if(|word| !word.contains(':'));
+        self.push(label.unwrap_or_default());
+        if label.is_none()
+            && let Some((label, weight)) = words.peek().copied().and_then(label_and_weight)
+        {
+            self.push("");
+            self.push(label);
+            self.push(weight);
+            words.next();
+        }
         for word in words.filter(|word| !word.starts_with("qid:")) {
             let expected = if syntax == Syntax::Libffm { "field:feature:value" } else { "feature:value" };
             match Feature::parse(word) {
@@ -188,5 +189,31 @@ impl Rows {
     fn push(&mut self, cell: &str) {
         self.text.extend([cell, " "]);
         self.starts.push(self.text.len() as u32);
+    }
+}
+
+/// A cell among its rows, with what is needed to read it or to complain of it.
+#[derive(Clone, Copy)]
+pub struct Cell<'a> {
+    rows: &'a Rows,
+    row: usize,
+    position: usize,
+}
+
+impl<'a> Cell<'a> {
+    /// Its text.
+    #[inline]
+    pub fn text(self) -> &'a str {
+        self.rows.cell(self.row, self.position)
+    }
+
+    /// The line on which its row starts.
+    pub fn line(self) -> u64 {
+        self.rows.line(self.row)
+    }
+
+    /// The cells of its column, in all the rows that were read with it.
+    pub fn column(self) -> impl Iterator<Item = Self> + Clone {
+        (0..self.rows.len()).map(move |row| Self { row, ..self })
     }
 }

@@ -1,13 +1,22 @@
-//! What the two readers of delimited text share: `delimited` for matrices, and `records` for data sets.
+//! The layout of delimited text, for matrices (`delimited`) and for data sets (`records`) alike.
 //!
-//! The readers choose the separator and recognise a header by rules of their own. A matrix holds only numbers, so
-//! `delimited` can ask which reading gives numbers. A data set holds any text, so `records` asks which reading gives
-//! rows of equal length, and whether the first row is unlike the others.
+//! Both readers take a sample of the first lines, [`Split`] it by the separator that fits best, and find its
+//! [`Heading`]. They differ in their [`Content`]: a matrix holds only numbers, and a data set holds any text.
 
-mod header;
+mod cells;
+mod heading;
+mod look;
+mod quotes;
 mod sample;
 mod separator;
+mod split;
+mod tally;
 
-pub(crate) use header::counts_from;
+pub(crate) use cells::{Dialect, Fit, Form, Quoting, matrix_cells};
+pub(crate) use heading::{Heading, Role, counts_from};
+pub(crate) use look::{Look, pieces};
+pub(crate) use quotes::{Doubt, MOST_LINES_IN_A_ROW, QuoteRules};
 pub(crate) use sample::{Line, SampleLimit};
-pub(crate) use separator::{Cut, Separator, closing_quote};
+pub(crate) use separator::Separator;
+pub(crate) use split::{Content, SampledRow, Split};
+pub(crate) use tally::LineTally;

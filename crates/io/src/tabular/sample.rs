@@ -4,6 +4,7 @@
 const FEWEST_LINES: usize = 3;
 
 /// A line of the sample.
+#[derive(Clone)]
 pub(crate) struct Line {
     /// Its number in the file, from 1.
     pub number: u64,

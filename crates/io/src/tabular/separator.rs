@@ -1,6 +1,4 @@
-//! Separators, and how they cut a line into cells.
-//!
-//! The csv crate would need the separator beforehand, and cannot split on runs of spaces.
+//! What ends a cell.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Separator {
@@ -21,6 +19,8 @@ pub(crate) struct Cut<'a> {
 impl Separator {
     pub const BAR: Self = Self::Each(b'|');
     pub const COMMA: Self = Self::Each(b',');
+    /// For a file of one column. No line holds it.
+    pub const NONE: Self = Self::Each(b'\n');
     pub const SEMICOLON: Self = Self::Each(b';');
     pub const TAB: Self = Self::Each(b'\t');
 
@@ -42,6 +42,11 @@ impl Separator {
         matches!(self, Self::Each(byte) if char::from(byte) == character)
     }
 
+    /// Whether so few cells hold it that many programs never quote them.
+    pub fn is_rare_in_text(self) -> bool {
+        self == Self::TAB || self == Self::BAR
+    }
+
     /// `text` without the padding before its first cell. A tab that separates is not padding.
     pub fn skip_padding(self, text: &str) -> &str {
         text.trim_start_matches(|c: char| c.is_whitespace() && !self.is(c))
@@ -59,17 +64,5 @@ impl Separator {
         let Some(offset) = offset else { return Cut { cell: text.trim_end(), rest: None } };
         let end = enclosed + offset;
         Cut { cell: text[..end].trim_end(), rest: Some(&text[end + 1..]) }
-    }
-}
-
-/// Where the quote that opens `text` is closed. Inside, a doubled quote stands for itself.
-pub(crate) fn closing_quote(text: &str) -> Option<usize> {
-    let mut from = 1;
-    loop {
-        let at = from + text[from..].find('"')?;
-        if !text[at + 1..].starts_with('"') {
-            return Some(at);
-        }
-        from = at + 2;
     }
 }

@@ -59,6 +59,13 @@ fn row_labels_are_dropped() {
         "\"V1\" \"V2\"\n\"1\" 1.5 2\n\"2\" 3 5\n",
         "   u  v\n0  1.5  2\n1  3  5\n",
         "u v\nfirst 1.5 2\nsecond 3 5\n",
+        "node,a,b\na,1.5,2\nb,3,5\n",
+        "city\tu\tv\nSmith, J.\t1,5\t2\nNew York\t3\t5\n",
+        "part,u,v\nNode 1,1.5,2\n\"a;b\",3,5\n",
+        "day;u;v\n2024-01-05;1,5;2\n2024-01-06;3;5\n",
+        "id,u,v\n1,1.5,2\n2,3,5\n",
+        "zone,10,20\n10,1.5,2\n20,3,5\n",
+        "a,1.5,2\nb,3,5\n",
     ] {
         assert_reads(text, A, "row labels");
     }
@@ -101,7 +108,6 @@ fn a_faulty_first_row_is_no_header() {
 fn doubtful_commas_name_their_cause() {
     assert_refused("1,234\t2\n3\t5,678\n", "thousands separator");
     assert_refused("\"1,234\",2\n3,5\n", "thousands separator");
-    assert_refused("1,234.5;2\n3;5\n", "thousands separators");
     assert_refused("1 234,5\t2\n3\t5\n", "thousands separators");
     assert_refused("1.234;2,5\n3;5\n", "different decimal marks");
     assert_refused("5,5\n13\n", "sep=;");
@@ -110,6 +116,37 @@ fn doubtful_commas_name_their_cause() {
     assert_reads("1,234;2\n3;5\n", &[[1.234, 2.0], [3.0, 5.0]], "not a thousands separator");
     assert_reads("1,234\t0,5\n", &[[1.234, 0.5]], "");
     assert_reads("1,5\n2,5\n3,5\n", &[[1.0, 5.0], [2.0, 5.0], [3.0, 5.0]], "decimal commas");
+}
+
+#[test]
+fn thousands_separators_are_read_where_a_value_proves_them() {
+    assert_reads("1,234.5;2\n3;5\n", &[[1234.5, 2.0], [3.0, 5.0]], "");
+    assert_reads("4,500\t2\n3\t1,234.5\n", &[[4500.0, 2.0], [3.0, 1234.5]], "to have a thousands separator");
+    assert_reads("4.500;2,5\n-1.000.000;5\n", &[[4500.0, 2.5], [-1e6, 5.0]], "to have a thousands separator");
+    assert_reads("\"1,234.5\",2\n3,1.125\n", &[[1234.5, 2.0], [3.0, 1.125]], "");
+    assert_reads("1\u{a0}234,5;2\n3;5\n", &[[1234.5, 2.0], [3.0, 5.0]], "");
+    assert_reads("250\t4.500\n3\t5\n", &[[250.0, 4.5], [3.0, 5.0]], "not a thousands separator");
+    assert_refused("1,234.5\t2\n3,5\t5\n", "different decimal marks");
+    let many = format!("{}1,234,567\t1\n", "7\t2,001\n".repeat(500));
+    let matrix = read("a", many).unwrap().matrix;
+    assert!(matrix.values()[..1000].chunks(2).all(|row| row == [7.0, 2001.0]));
+}
+
+#[test]
+fn a_header_may_have_two_rows_and_may_be_repeated() {
+    assert_reads("u,v\nmm,kN\n1.5,2\n3,5\n", A, "lines 1 to 2 are taken as a header");
+    assert_reads("u,v\n1.5,2\n\u{feff}u,v\n3,5\n", A, "line 3: a repeated title or header");
+    assert_reads("Part\nn,u,v\na,1.5,2\nPart\nn,u,v\nb,3,5\n", A, "lines 4, 5: a repeated");
+    assert_refused("u,v\n1.5,2\nv,u\n3,5\n", "line 3");
+}
+
+#[test]
+fn a_right_hand_side_may_stand_below_a_title() {
+    for above in
+        ["Loads\n\"\"", "Loads,,\n,,", "Load case 1\n=====", "b =\n", "\"Loads, kN\"\nb", "Loads\n\"\"\nb"]
+    {
+        assert_reads(format!("{above}\n6\n8\n"), &[[6.0], [8.0]], "taken as a");
+    }
 }
 
 #[test]

@@ -1,18 +1,10 @@
 //! Where the readers of matrices and of data sets cut a line alike, and where they differ on purpose.
 
-use std::ops::ControlFlow;
-
-use halfstep_io::records::Records;
-
-use crate::support::{assert_reads, assert_refused};
+use crate::support::{Header, assert_reads, assert_refused, read_records};
 
 /// The cells of `content` as a data set without a header.
 fn cells_of_records(content: &str) -> Vec<Vec<String>> {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, content).unwrap();
-    let mut watch = |_, _| ControlFlow::Continue(());
-    let mut records = Records::open(file.path(), &mut watch, &|_| Some(false)).unwrap();
-    let rows = records.read(10).unwrap();
+    let (rows, _) = read_records(content, &Header(Some(false))).unwrap();
     (0..rows.len()).map(|row| rows.row(row).map(str::to_owned).collect()).collect()
 }
 

@@ -2,8 +2,10 @@
 
 use std::fs;
 use std::io::Write;
+use std::ops::ControlFlow;
 
 use flate2::{Compression, write::GzEncoder};
+use halfstep_io::records::{Guide, Records, Rows};
 use halfstep_io::{Matrix, MatrixFile, ReadError, read_matrix};
 
 pub fn read(name: &str, content: impl AsRef<[u8]>) -> Result<MatrixFile, ReadError> {
@@ -11,6 +13,32 @@ pub fn read(name: &str, content: impl AsRef<[u8]>) -> Result<MatrixFile, ReadErr
     let path = folder.path().join(name);
     fs::write(&path, content).unwrap();
     read_matrix(path)
+}
+
+/// Reads the array with this `name` from a file that holds several.
+pub fn read_named(content: impl AsRef<[u8]>, name: &str) -> Result<MatrixFile, ReadError> {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("a"), content).unwrap();
+    read_matrix(folder.path().join(format!("a:{name}")))
+}
+
+/// All rows of `content` as a data set, and the notes on it.
+pub fn read_records(content: &str, guide: &dyn Guide) -> Result<(Rows, String), ReadError> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, content).unwrap();
+    let mut watch = |_, _| ControlFlow::Continue(());
+    let mut records = Records::open_with(file.path(), &mut watch, guide)?;
+    let rows = records.read(10_000)?;
+    Ok((rows, records.notes().join("\n")))
+}
+
+/// Knows only whether there is a header, if that.
+pub struct Header(pub Option<bool>);
+
+impl Guide for Header {
+    fn is_header(&self, _: &[&str]) -> Option<bool> {
+        self.0
+    }
 }
 
 pub fn rows_of(matrix: &Matrix) -> Vec<Vec<f64>> {
