@@ -19,11 +19,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     std::fs::write(&file, input).unwrap();
     match &*target {
         "matrix" => matrix(&file),
+        "container" => matrix(with_zip_checksums_mended(&file, input)),
         "records" => records(&file),
         "hpl" => drop(halfstep_io::hpl::read(&file)),
-        "executable" => executable(resealed(&file, "executable")),
-        "model" => model(resealed(&file, "model")),
-        "tables" => tables(resealed(&file, "tables")),
+        "executable" => executable(resealed(&file, "executable", 1)),
+        "model" => model(resealed(&file, "model", 2)),
+        "tables" => tables(resealed(&file, "tables", 1)),
         _ => panic!("there is no target {target}"),
     }
 });
@@ -46,25 +47,42 @@ fn matrix(file: &Path) {
     }
 }
 
-/// A file that trains a model gets a probability for each row from it.
+/// A file that trains a model gets a probability for each row from it, and for each empty row that training skipped.
 fn records(file: &Path) {
     let (mut options, output) = (Options::default(), file.with_file_name("model"));
     (options.epochs, options.dim, options.threads) = (Some(1), Some(1), Some(1));
     options.arch = Some(halfstep::clicks::Architecture::Fm);
     let Ok(report) = halfstep::clicks::train(file, &output, &options, &()) else { return };
     let (scores, _) = Model::load(output).unwrap().predict(file, Some(1), &()).unwrap();
-    assert!(scores.len() as u64 == report.rows && scores.iter().all(|score| (0.0..=1.0).contains(score)));
+    assert!(scores.len() as u64 >= report.rows && scores.iter().all(|score| (0.0..=1.0).contains(score)));
 }
 
-fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/halfstep/tests/version-1").join(name)
+/// Writes `input` to `file`. If it is a zip archive, each entry first gets its true checksum.
+fn with_zip_checksums_mended<'a>(file: &'a Path, input: &[u8]) -> &'a Path {
+    const CHECKSUM_IN_RECORD: usize = 16;
+    let Ok(archive) = rawzip::ZipArchive::from_slice(input) else { return file };
+    let mut mended = input.to_vec();
+    let mut entries = archive.entries();
+    while let Ok(Some(record)) = entries.next_entry() {
+        let Ok(entry) = archive.get_entry(record.wayfinder()) else { continue };
+        if record.compression_method() == rawzip::CompressionMethod::STORE {
+            let place = record.central_directory_offset() as usize + CHECKSUM_IN_RECORD;
+            mended[place..][..4].copy_from_slice(&rawzip::crc32(entry.data()).to_le_bytes());
+        }
+    }
+    std::fs::write(file, mended).unwrap();
+    file
+}
+
+fn fixture(version: u32, name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../crates/halfstep/tests/version-{version}/{name}"))
 }
 
 /// Turns `file` into the fixture of this kind, with what it held as the details.
-fn resealed<'a>(file: &'a Path, name: &'static str) -> &'a Path {
+fn resealed<'a>(file: &'a Path, name: &'static str, version: u32) -> &'a Path {
     let (kind, details) =
-        (Kind { name, version: 1 }, String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned());
-    let (_, found) = tensors::load(&fixture(name), kind).unwrap();
+        (Kind { name, version }, String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned());
+    let (_, found) = tensors::load(&fixture(version, name), kind).unwrap();
     let borrowed = found.iter().map(|own| Tensor {
         name: own.name.clone(),
         dtype: own.dtype,
@@ -104,7 +122,7 @@ fn model(file: &Path) {
     let Ok(model) = Model::load(file) else { return };
     let described = model.describe();
     if described["options"]["batch"].as_u64().is_some_and(|rows| rows <= 4096) {
-        let _ = model.predict(fixture("clicks.csv"), Some(1), &());
+        let _ = model.predict(fixture(2, "sales.csv"), Some(1), &());
     }
 }
 

@@ -17,6 +17,8 @@ from ._gpu import adapter_number
 
 Path = str | os.PathLike[str]
 Columns = str | int | Sequence[str | int]
+Decimal = Literal["point", "comma"]
+Dates = Literal["dmy", "mdy"]
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Training:
 
 @dataclass(frozen=True)
 class Prediction:
-    """The fields of `halfstep predict --json`."""
+    """The fields of `halfstep predict --json`. The scores are the probability of the class `positive`."""
 
     rows: int
     labelled_rows: int
@@ -54,6 +56,7 @@ class Prediction:
     device: str = "cpu"
     adapter: str | None = None
     transferred_bytes: int | None = None
+    positive: str = ""
 
 
 def train(
@@ -61,7 +64,10 @@ def train(
     output: Path,
     *,
     label: str | int | None = None,
+    positive: str | int | bool | None = None,
     header: bool | None = None,
+    decimal: Decimal | None = None,
+    dates: Dates | None = None,
     categorical: Columns = (),
     numeric: Columns = (),
     drop: Columns = (),
@@ -98,6 +104,7 @@ def train(
     """
     options = {name: value for name, value in locals().items() if name not in ("file", "output", "device")}
     options["label"] = None if label is None else str(label)
+    options["positive"] = None if positive is None else str(positive)
     for name in ("categorical", "numeric", "drop"):
         options[name] = list(map(str, [options[name]] if np.isscalar(options[name]) else options[name]))
     text = json.dumps(options, allow_nan=False, default=_plain)
@@ -108,18 +115,46 @@ def train(
 
 @overload
 def predict(
-    model: Path, file: Path, threads: int | None = ..., *, device: str = ..., report: Literal[False] = ...
+    model: Path,
+    file: Path,
+    threads: int | None = ...,
+    *,
+    header: bool | None = ...,
+    decimal: Decimal | None = ...,
+    dates: Dates | None = ...,
+    device: str = ...,
+    report: Literal[False] = ...,
 ) -> NDArray[np.float32]: ...
 @overload
 def predict(
-    model: Path, file: Path, threads: int | None = ..., *, device: str = ..., report: Literal[True]
+    model: Path,
+    file: Path,
+    threads: int | None = ...,
+    *,
+    header: bool | None = ...,
+    decimal: Decimal | None = ...,
+    dates: Dates | None = ...,
+    device: str = ...,
+    report: Literal[True],
 ) -> tuple[NDArray[np.float32], Prediction]: ...
 def predict(
-    model: Path, file: Path, threads: int | None = None, *, device: str = "cpu", report: bool = False
+    model: Path,
+    file: Path,
+    threads: int | None = None,
+    *,
+    header: bool | None = None,
+    decimal: Decimal | None = None,
+    dates: Dates | None = None,
+    device: str = "cpu",
+    report: bool = False,
 ) -> NDArray[np.float32] | tuple[NDArray[np.float32], Prediction]:
-    """The probability of the positive class for each row of file, which needs no labels."""
+    """The probability of the positive class for each row of file, which needs no labels.
+
+    The options are the flags of `halfstep predict`. The report names the positive class.
+    """
+    options = json.dumps({"header": header, "decimal": decimal, "dates": dates}, default=_plain)
     scores, told = _native.predict(
-        os.fspath(model), os.fspath(file), check_threads(threads), adapter_number(device)
+        os.fspath(model), os.fspath(file), options, check_threads(threads), adapter_number(device)
     )
     prediction = Prediction(**_fields(*told))
     return (scores, prediction) if report else scores

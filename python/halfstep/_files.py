@@ -14,7 +14,10 @@ class InputWarning(UserWarning):
 
 
 def read_matrix(path: str | bytes | os.PathLike[str] | os.PathLike[bytes]) -> NDArray[Any]:
-    """Read Matrix Market, .npy or delimited text, gzipped or not, as a 2-D array. A vector is one column.
+    """Read a matrix, gzipped or not, as a 2-D array. A vector is one column.
+
+    The file may be .npy, .npz, MATLAB's .mat, Octave's text, Matrix Market, Harwell-Boeing or delimited text.
+    "FILE:NAME" chooses among the arrays of a file that holds several.
 
     The type is float64, or complex128 for a file of complex numbers.
 

@@ -197,5 +197,5 @@ class Engine:
 
 def train(file: str, output: str, options: str, gpu: int | None) -> tuple[str, list[str]]: ...
 def predict(
-    model: str, file: str, threads: int | None, gpu: int | None
+    model: str, file: str, options: str, threads: int | None, gpu: int | None
 ) -> tuple[_Floats, tuple[str, list[str]]]: ...

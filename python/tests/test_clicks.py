@@ -99,3 +99,15 @@ def test_near_a_memory_limit_a_call_fails_and_the_process_lives(tmp_path, data, 
         code = UNDER_A_RISING_LIMIT.format(call=call, threads=threads)
         done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0 and int(done.stdout) > 0, done.stderr
+
+
+def test_the_positive_class_and_the_reading_of_a_file_can_be_given(tmp_path):
+    data, new, model = tmp_path / "data.csv", tmp_path / "new.csv", tmp_path / "model"
+    data.write_text("".join(f"{day % 2};{day % 12 + 1:02}/03/2024;{day},125\n" for day in range(1, 200)))
+    training = halfstep.train(data, model, label=1, positive=0, dates="dmy", decimal="comma", epochs=1)
+    assert [column["encodings"] for column in training.columns] == [["time", "weekday"], ["number"]]
+
+    new.write_text("day,price\n2024-03-02,1.125\n")
+    scores, prediction = halfstep.predict(model, new, header=True, report=True)
+    assert prediction.positive == "0"
+    assert scores[0] == halfstep.predict(model, data, decimal="comma")[0]

@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use halfstep::clicks::{Model, Prediction};
-use halfstep_io::OutputPath;
+use halfstep_io::{OutputPath, Token};
 use halfstep_models::Predicting;
 
 use crate::arguments::{Common, Predict};
@@ -14,7 +14,8 @@ use crate::summary::{figure, gpu_line, print};
 use crate::terminal::say;
 
 pub(crate) fn run(arguments: &Predict, common: &Common) -> Result<(), Failure> {
-    let Predict { model, file, output } = arguments;
+    let Predict { model, file, output, input } = arguments;
+    let options = input.options();
     let path = output.as_ref().map(OutputPath::check).transpose().map_err(Failure::bad_input)?;
     let model = Model::load(model)?;
     let score_into = |out: &mut (dyn Write + Send)| -> Result<Option<Prediction>, Failure> {
@@ -23,7 +24,7 @@ pub(crate) fn run(arguments: &Predict, common: &Common) -> Result<(), Failure> {
         let prediction = drive(
             common,
             common.runtime.load_exe.as_deref(),
-            Predicting { model: &model, file, watcher: &Progress::new(), sink: &mut sink },
+            Predicting { model: &model, file, watcher: &Progress::new(), sink: &mut sink }.with(&options),
         )?;
         out.flush().map_err(halfstep::clicks::Error::Scores)?;
         Ok(prediction)
@@ -45,6 +46,7 @@ pub(crate) fn run(arguments: &Predict, common: &Common) -> Result<(), Failure> {
 
     let mut lines = vec![
         ("rows", prediction.rows.to_string()),
+        ("scores", format!("the probability of {}", Token::new(&prediction.positive))),
         ("unseen", format!("{} cells with a new or rare category", prediction.unseen)),
     ];
     if prediction.labelled_rows > 0 {

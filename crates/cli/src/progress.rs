@@ -68,13 +68,8 @@ impl Watcher for Progress {
             for (kind, heading) in
                 [("number", "numbers, with their bins"), ("category", "categories, with their values")]
             {
-                let hashed = |own: &Column| {
-                    if own.hashed > 0 { format!(" + {} hashed", own.hashed) } else { String::new() }
-                };
-                let own = columns.iter().filter(|own| own.kind == kind);
-                let own: Vec<_> = own
-                    .map(|own| format!("{} {}{}", Token::new(&own.name), own.values, hashed(own)))
-                    .collect();
+                let own: Vec<_> =
+                    columns.iter().filter(|own| own.kind == kind).map(describe_column).collect();
                 if !own.is_empty() {
                     say(heading, own.join(", "));
                 }
@@ -96,4 +91,16 @@ impl Watcher for Progress {
         let text = format!("training log-loss {:.4}{}", epoch.train_log_loss, validation.unwrap_or_default());
         self.bar.suspend(|| say(&format!("epoch {}", epoch.epoch), text));
     }
+}
+
+/// Such as `"day" 40 + weekday + hour`.
+fn describe_column(column: &Column) -> String {
+    let mut text = format!("{} {}", Token::new(&column.name), column.values);
+    if column.hashed > 0 {
+        text += &format!(" + {} hashed", column.hashed);
+    }
+    for encoding in column.encodings.iter().skip(1) {
+        text += &format!(" + {encoding}");
+    }
+    text
 }

@@ -96,11 +96,12 @@ pub mod gpu {
 /// ```
 pub mod clicks {
     pub use halfstep_models::{
-        Architecture, Column, Epoch, Error, Model, Options, Prediction, Report, Watcher, train, train_on,
+        Architecture, Column, Dates, Decimal, Epoch, Error, InputOptions, Model, Options, Prediction, Report,
+        Watcher, train, train_on,
     };
 }
 
-/// Matrix Market, `.npy` and delimited text.
+/// The files of matrices: NumPy's, MATLAB's, Octave's, Matrix Market, Harwell-Boeing and delimited text.
 pub mod io {
     pub use halfstep_io::{
         MatrixFile, MatrixOutput, ReadError, ReadErrorKind, Token, WriteError, read_matrix, read_matrix_with,

@@ -83,6 +83,16 @@ fn a_model_gives_its_scores() -> Outcome {
     Ok(())
 }
 
+/// It has a column of each kind, and a header of two rows.
+#[test]
+fn a_model_of_version_2_gives_its_scores() -> Outcome {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/version-2");
+    let model = Model::load(folder.join("model"))?;
+    assert_eq!(model.describe()["format_version"], 2);
+    let (scores, _) = model.predict(folder.join("sales.csv"), None, &())?;
+    assert_scores(&scores, &folder.join("scores.txt"), 1e-5)
+}
+
 /// Resumes `NAME.checkpoint` on `rows`, and expects the scores of the unbroken run, which are in `NAME-scores.txt`.
 fn assert_resumes(version: u32, name: &str, rows: &str, mut options: Options) -> Outcome {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/version-{version}"));

@@ -4,7 +4,7 @@ use halfstep_graph::Engine;
 use halfstep_io::tensors::Kind;
 use serde_json::{Value, json};
 
-use crate::data::Encoder;
+use crate::data::{Encoder, Version};
 use crate::network::Network;
 use crate::options::Recipe;
 use crate::stored::Weights;
@@ -23,27 +23,37 @@ pub struct Model {
 
 impl Model {
     #[doc(hidden)]
-    pub const KIND: Kind = Kind { name: "model", version: 1 };
+    pub const KIND: Kind = Kind { name: "model", version: Version::LATEST as u32 };
 
     /// What it is, with the fields of `halfstep inspect --json`.
     pub fn describe(&self) -> Value {
         let best = self.history.iter().find(|epoch| epoch.epoch == self.best_epoch);
         json!({
             "kind": Self::KIND.name,
-            "format_version": Self::KIND.version,
+            "format_version": self.encoder.version as u32,
             "options": StoredRecipe::from(self.recipe),
             "table_rows": self.encoder.sizes().table_rows,
             "label": self.encoder.schema.label(),
-            "positive": self.encoder.classes.0[1],
-            "columns": self.encoder.columns(),
+            "positive": self.positive(),
+            "columns": self.encoder.describe_columns(),
             "best_epoch": self.best_epoch,
             "auc": best.and_then(|epoch| epoch.auc),
             "log_loss": best.and_then(|epoch| epoch.log_loss),
         })
     }
 
+    /// The class that its scores are the probability of.
+    pub fn positive(&self) -> &str {
+        &self.encoder.classes.0[1]
+    }
+
     pub(crate) fn network(&self) -> Network {
-        Network { recipe: self.recipe, sizes: self.encoder.sizes(), replicas: 1 }
+        Network {
+            version: self.encoder.version,
+            recipe: self.recipe,
+            sizes: self.encoder.sizes(),
+            replicas: 1,
+        }
     }
 }
 

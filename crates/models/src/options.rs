@@ -27,6 +27,35 @@ impl std::fmt::Display for Architecture {
     }
 }
 
+/// The decimal mark of numbers such as `1,234` and `1.234`. The other mark is then a thousands separator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs)]
+pub enum Decimal {
+    Point,
+    Comma,
+}
+
+/// The order of day, month and year in dates such as `01/02/2024`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs)]
+pub enum Dates {
+    Dmy,
+    Mdy,
+}
+
+/// What `halfstep predict` takes as flags about its file. What is left at `None` follows from the file and the model.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct InputOptions {
+    pub header: Option<bool>,
+    pub decimal: Option<Decimal>,
+    pub dates: Option<Dates>,
+}
+
 /// What `halfstep train` takes as flags, under the same names. What is left at `None` gets its default, or the value
 /// in an executable that is loaded or a checkpoint that is resumed. A column is given by its name, or by its number from 1.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -35,7 +64,10 @@ impl std::fmt::Display for Architecture {
 #[allow(missing_docs)]
 pub struct Options {
     pub label: Option<String>,
+    pub positive: Option<String>,
     pub header: Option<bool>,
+    pub decimal: Option<Decimal>,
+    pub dates: Option<Dates>,
     pub categorical: Vec<String>,
     pub numeric: Vec<String>,
     pub drop: Vec<String>,

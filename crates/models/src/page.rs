@@ -72,7 +72,7 @@ pub(crate) fn render(file: &str, report: &Report, metrics: &mut Metrics) -> Stri
             format!(
                 "<tr><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>\n",
                 escaped(&own.name),
-                own.kind,
+                own.encodings.join(", "),
                 own.values,
                 own.hashed
             )

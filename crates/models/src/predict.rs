@@ -4,14 +4,15 @@ use std::io;
 use std::path::Path;
 
 use halfstep_graph::{Application, Cpu, Device, Driver, Engine, Executable, Graph};
-use halfstep_io::records::{Records, room};
+use halfstep_io::records::room;
 use halfstep_kernels::DefaultFloatMode;
 
-use crate::data::{Batch, Batcher, CHUNK, watch};
+use crate::data::{Batch, Findings, batches_of_file};
 use crate::model::restore;
+use crate::network::Network;
 use crate::overlap::{Emit, feed};
 use crate::stored::network::{describe, of_predictor};
-use crate::{Error, Metrics, Model, Prediction, Watcher};
+use crate::{Error, InputOptions, Metrics, Model, Prediction, Watcher};
 
 /// What takes the probabilities of consecutive rows.
 type Sink<'a> = &'a mut (dyn FnMut(&[f32]) -> io::Result<()> + Send);
@@ -34,13 +35,25 @@ impl Model {
         file: impl AsRef<Path>,
         watcher: &dyn Watcher,
     ) -> Result<(Vec<f32>, Prediction), Error> {
+        self.predict_with(device, file, &InputOptions::default(), watcher)
+    }
+
+    /// [`predict_on`](Self::predict_on), with `options` that say how the file is to be read.
+    pub fn predict_with(
+        &self,
+        device: impl Device,
+        file: impl AsRef<Path>,
+        options: &InputOptions,
+        watcher: &dyn Watcher,
+    ) -> Result<(Vec<f32>, Prediction), Error> {
         let mut all = Vec::new();
         let mut sink = |scores: &[f32]| {
             room::reserve(&mut all, scores.len()).map_err(io::Error::other)?;
             all.extend_from_slice(scores);
             Ok(())
         };
-        let mut predicting = Predicting { model: self, file: file.as_ref(), watcher, sink: &mut sink };
+        let mut predicting =
+            Predicting { model: self, file: file.as_ref(), watcher, sink: &mut sink }.with(options);
         match Driver::new().device(device).run(&mut predicting) {
             Ok(prediction) => Ok((all, prediction.expect("it was not only compiled"))),
             Err(Error::Scores(error)) => Err(error.downcast().map_or_else(Error::Scores, Error::Memory)),
@@ -70,7 +83,8 @@ impl Application for Predicting<'_> {
     fn accept(&mut self, executable: &Executable) -> Result<(), Error> {
         let compiled = of_predictor(executable)?;
         let own = self.model.network();
-        if compiled == own {
+        // The versions so far differ in their encoders, and not in their graphs.
+        if compiled == (Network { version: compiled.version, ..own }) {
             Ok(())
         } else {
             Err(Error::Option(format!(
@@ -81,7 +95,41 @@ impl Application for Predicting<'_> {
         }
     }
 
-    fn execute(&mut self, mut engine: Engine<'_>) -> Result<Prediction, Error> {
+    fn execute(&mut self, engine: Engine<'_>) -> Result<Prediction, Error> {
+        self.score(engine, &InputOptions::default())
+    }
+}
+
+/// [`Predicting`] with options for its file.
+pub struct PredictingWith<'a> {
+    predicting: Predicting<'a>,
+    options: &'a InputOptions,
+}
+
+impl Application for PredictingWith<'_> {
+    type Output = Prediction;
+    type Error = Error;
+
+    fn build(&mut self, graph: &mut Graph) -> Result<(), Error> {
+        self.predicting.build(graph)
+    }
+
+    fn accept(&mut self, executable: &Executable) -> Result<(), Error> {
+        self.predicting.accept(executable)
+    }
+
+    fn execute(&mut self, engine: Engine<'_>) -> Result<Prediction, Error> {
+        self.predicting.score(engine, self.options)
+    }
+}
+
+impl<'a> Predicting<'a> {
+    /// Reads the file as `options` say.
+    pub fn with(self, options: &'a InputOptions) -> PredictingWith<'a> {
+        PredictingWith { predicting: self, options }
+    }
+
+    fn score(&mut self, mut engine: Engine<'_>, options: &InputOptions) -> Result<Prediction, Error> {
         let _mode = DefaultFloatMode::enter();
         let Self { model, file, watcher, ref mut sink } = *self;
         room::require(0)?;
@@ -89,22 +137,12 @@ impl Application for Predicting<'_> {
         let network = model.network();
         let executable = engine.executable().clone();
         restore(&mut engine, executable.variables(), &model.weights)?;
-        let mut progress = watch(watcher);
-        let mut records = Records::open(file, &mut progress, &|cells| encoder.schema.is_header(cells))?;
-        let placement = encoder.schema.locate(&records).map_err(|reason| Error::data(file, None, reason))?;
-        let mut batcher = Batcher::new(encoder, network.recipe.batch)?;
         let mut metrics = Metrics::default();
         let mut count = 0;
-        let produce = |emit: Emit<'_, _>| loop {
-            let rows = records.read(CHUNK)?;
-            if rows.is_empty() {
-                return batcher.flush()?.map_or(Ok(()), emit);
-            }
-            for row in 0..rows.len() {
-                batcher
-                    .put_row((file, records.has_decimal_commas()), &placement, &rows, row)?
-                    .map_or(Ok(()), &mut *emit)?;
-            }
+        let mut findings = Findings::default();
+        let produce = |emit: Emit<'_, _>| {
+            findings = batches_of_file(file, encoder, options, network.recipe.batch, watcher, emit)?;
+            Ok(())
         };
         feed(engine.threads(), produce, |batch: Batch| {
             let batch = batch.with_ranks(encoder);
@@ -121,19 +159,17 @@ impl Application for Predicting<'_> {
         if count == 0 {
             return Err(Error::data(file, None, "it has no rows"));
         }
-        let left_out = (batcher.left_out > 0).then(|| {
-            format!(
-                "{} features are left out of rows that have more than any in training had",
-                batcher.left_out
-            )
-        });
-        records.notes().iter().chain(&left_out).for_each(|note| watcher.note(note));
+        findings.notes.iter().for_each(|note| watcher.note(note));
+        if findings.has_ids_for_labels {
+            metrics = Metrics::default();
+        }
         Ok(Prediction {
             rows: count,
             labelled_rows: metrics.rows(),
             auc: metrics.auc(),
             log_loss: metrics.log_loss(),
-            unseen: batcher.unseen,
+            positive: model.positive().to_owned(),
+            unseen: findings.unseen,
             usage: engine.usage(),
         })
     }

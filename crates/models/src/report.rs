@@ -18,6 +18,9 @@ pub struct Column {
     pub values: usize,
     /// Rows that its further categories share by hashing.
     pub hashed: usize,
+    /// The embeddings that each cell gets, of `number`, `category`, `time`, `weekday` and `hour`. The other fields
+    /// describe the first.
+    pub encodings: Vec<&'static str>,
 }
 
 /// One pass over the training rows.
@@ -83,6 +86,8 @@ pub struct Prediction {
     pub auc: Option<f64>,
     /// Over those, if there are any.
     pub log_loss: Option<f64>,
+    /// The class that the scores are the probability of.
+    pub positive: String,
     /// Cells whose category has no row of its own, since training met it once or never.
     pub unseen: u64,
     /// Where they were scored.

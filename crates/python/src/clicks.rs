@@ -4,8 +4,8 @@ use std::cell::{OnceCell, RefCell};
 use std::ffi::CString;
 use std::path::PathBuf;
 
-use halfstep::clicks::{self, Error, Model, Options, Watcher};
-use halfstep::graph::Gpu;
+use halfstep::clicks::{self, Error, InputOptions, Model, Options, Watcher};
+use halfstep::graph::{Cpu, Gpu};
 use halfstep::{ErrorKind, Observer};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::{PyRuntimeError, PyRuntimeWarning};
@@ -45,14 +45,16 @@ pub(crate) fn predict(
     py: Python<'_>,
     model: PathBuf,
     file: PathBuf,
+    options: &str,
     threads: Option<usize>,
     gpu: Option<usize>,
 ) -> PyResult<(Bound<'_, PyArray1<f32>>, Told)> {
+    let options: InputOptions = serde_json::from_str(options).map_err(bad_input)?;
     let ((scores, report), notes) = watched(py, |watcher| {
         let model = Model::load(&model)?;
         match gpu {
-            Some(_) => model.predict_on(Gpu::new().adapter(gpu).threads(threads), &file, watcher),
-            None => model.predict(&file, threads, watcher),
+            Some(_) => model.predict_with(Gpu::new().adapter(gpu).threads(threads), &file, &options, watcher),
+            None => model.predict_with(Cpu::new().threads(threads), &file, &options, watcher),
         }
     })?;
     Ok((scores.into_pyarray(py), (serde_json::to_string(&report).map_err(bad_input)?, notes)))

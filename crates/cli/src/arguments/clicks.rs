@@ -4,8 +4,28 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::BoolishValueParser;
-use halfstep::clicks::Options;
+use halfstep::clicks::{InputOptions, Options};
 use serde::Serialize;
+
+/// How a data set is read. What is serialised are the library's options.
+#[derive(Args, Serialize)]
+pub(crate) struct Input {
+    /// Whether the file has a header: yes or no [default: detected]
+    #[arg(long, value_name = "YES|NO", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    header: Option<bool>,
+    /// The decimal mark in numbers such as 1,234 and 1.234 [default: as the column shows]
+    #[arg(long, value_parser = ["point", "comma"])]
+    decimal: Option<String>,
+    /// The order in dates such as 01/02/2024 [default: as the column shows]
+    #[arg(long, value_parser = ["dmy", "mdy"])]
+    dates: Option<String>,
+}
+
+impl Input {
+    pub(crate) fn options(&self) -> InputOptions {
+        serde_json::to_value(self).and_then(serde_json::from_value).expect("the flags are options")
+    }
+}
 
 /// What is serialised are the library's options.
 #[derive(Args, Serialize)]
@@ -20,9 +40,12 @@ pub(crate) struct Train {
     /// The label's column, by name or by number from 1 [default: label, click, target or y]
     #[arg(long, value_name = "COLUMN")]
     label: Option<String>,
-    /// Whether the file has a header: yes or no [default: detected]
-    #[arg(long, value_name = "YES|NO", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
-    header: Option<bool>,
+    /// The label that scores are the probability of [default: a word such as yes, or else the rarer]
+    #[arg(long, value_name = "WORD", allow_negative_numbers = true)]
+    positive: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    input: Input,
     /// Columns to take as categories
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
     categorical: Vec<String>,
@@ -99,6 +122,8 @@ pub(crate) struct Predict {
     /// Where to write one probability for each row [default: standard output, unless --json is given]
     #[arg(short, long, value_name = "SCORES")]
     pub(crate) output: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) input: Input,
 }
 
 fn finite(text: &str) -> Result<f64, &'static str> {

@@ -174,7 +174,7 @@ pub(crate) struct Inspect {
 
 #[derive(Args)]
 pub(crate) struct Solve {
-    /// The square matrix, real or complex: Matrix Market, .npy or delimited text, gzipped or not
+    /// The square matrix, real or complex: .npy, .npz, .mat, Matrix Market or text. FILE:NAME chooses an array
     pub(crate) a: PathBuf,
     /// The right-hand sides, one in each column [default: A·ones, as a test]
     pub(crate) b: Option<PathBuf>,
@@ -190,7 +190,7 @@ pub(crate) struct Solve {
 
 #[derive(Args)]
 pub(crate) struct Lstsq {
-    /// The matrix, real or complex: Matrix Market, .npy or delimited text, gzipped or not
+    /// The matrix, real or complex: .npy, .npz, .mat, Matrix Market or text. FILE:NAME chooses an array
     pub(crate) a: PathBuf,
     /// The right-hand sides, one in each column
     pub(crate) b: PathBuf,

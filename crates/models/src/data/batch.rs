@@ -1,15 +1,12 @@
 //! The inputs of one step.
 
-use std::path::Path;
-
 use halfstep_io::MemoryError;
-use halfstep_io::records::{Rows, room};
+use halfstep_io::records::room;
 use halfstep_kernels::memory;
 use rustc_hash::FxHashMap;
 
-use super::columns::Placement;
-use super::encoder::{Encoder, Kind, Sizes, feature_value, hash, number_of};
-use crate::Error;
+use super::encoder::{Encoder, Sizes};
+use super::field::Field;
 
 /// Always of the graph's size. Rows from `rows` on are zeros.
 pub(crate) struct Batch {
@@ -45,9 +42,7 @@ impl Batch {
     /// Sets `numbers` from the bins that they fall into.
     pub(crate) fn with_ranks(mut self, encoder: &Encoder) -> Self {
         let (slots, count) = (self.indices.len() / self.labels.len(), self.numbers.len() / self.labels.len());
-        for (number, field) in
-            encoder.fields.iter().filter(|field| matches!(field.kind, Kind::Number { .. })).enumerate()
-        {
+        for (number, field) in encoder.fields.iter().filter(|field| field.is_number()).enumerate() {
             for row in 0..self.rows {
                 self.numbers[row * count + number] =
                     field.rank(self.indices[row * slots + field.first_slot].cast_unsigned());
@@ -70,7 +65,6 @@ pub(crate) struct Batcher<'a> {
     /// The slots that each field has taken in this row.
     taken: Vec<u16>,
     by_name: FxHashMap<&'a str, usize>,
-    pub(crate) unseen: u64,
     /// Features that found no slot, since their row has more than any in training had.
     pub(crate) left_out: u64,
 }
@@ -84,16 +78,30 @@ impl<'a> Batcher<'a> {
             batch: Batch::empty(rows, sizes)?,
             taken: vec![0; encoder.fields.len()],
             by_name: encoder.fields.iter().map(|field| &*field.name).zip(0..).collect(),
-            unseen: 0,
             left_out: 0,
         })
     }
 
-    /// A row of the table, or a token that stands for one, for each column.
+    /// Gives each field the token of its column, which stands for a row of the table.
     #[inline]
-    pub(super) fn put_cells(&mut self, cells: &[u32]) {
-        self.batch.indices[self.batch.rows * cells.len()..][..cells.len()]
-            .copy_from_slice(bytemuck::cast_slice(cells));
+    pub(super) fn put_tokens(&mut self, tokens: &[u32]) {
+        let slots = &mut self.batch.indices[self.batch.rows * self.sizes.slots..][..self.sizes.slots];
+        if slots.len() == tokens.len() {
+            return slots.copy_from_slice(bytemuck::cast_slice(tokens));
+        }
+        for (slot, field) in slots.iter_mut().zip(&self.encoder.fields) {
+            *slot = tokens[field.column].cast_signed();
+        }
+    }
+
+    /// A row of the table for a field of delimited text.
+    pub(super) fn put_field(&mut self, field: &Field, row: u32) {
+        self.batch.indices[self.batch.rows * self.sizes.slots + field.first_slot] = row.cast_signed();
+    }
+
+    /// The number of a field of libffm. That of libsvm has no name.
+    pub(super) fn field_named(&self, name: &str) -> Option<usize> {
+        self.by_name.get(name).copied()
     }
 
     /// A feature of libsvm or libffm.
@@ -126,43 +134,5 @@ impl<'a> Batcher<'a> {
     pub(super) fn take(&mut self) -> Result<Batch, MemoryError> {
         let next = Batch::empty(self.batch.labels.len(), self.sizes)?;
         Ok(std::mem::replace(&mut self.batch, next))
-    }
-
-    /// Encodes one row of a file. Returns the batch if that fills it.
-    pub(crate) fn put_row(
-        &mut self,
-        (path, has_decimal_commas): (&Path, bool),
-        placement: &Placement,
-        rows: &Rows,
-        row: usize,
-    ) -> Result<Option<Batch>, Error> {
-        let refuse = |reason| Error::data(path, rows.line(row), reason);
-        for (field, &position) in self.encoder.fields.iter().zip(&placement.fields) {
-            let (own, is_unseen) = match (&field.kind, rows.cell(row, position)) {
-                (Kind::Number { .. }, cell) => {
-                    field.row(0, number_of(cell, has_decimal_commas, &field.name).map_err(refuse)?)
-                }
-                (_, cell) => field.row(hash(cell), 0.0),
-            };
-            self.unseen += u64::from(is_unseen);
-            self.batch.indices[self.batch.rows * self.sizes.slots + field.first_slot] = own.cast_signed();
-        }
-        for first in (1..rows.row(row).len()).step_by(3).take_while(|_| self.encoder.is_sparse()) {
-            let (field, value) = (
-                self.by_name.get(rows.cell(row, first)).copied(),
-                feature_value(rows.cell(row, first + 2)).map_err(refuse)?,
-            );
-            let found = field
-                .filter(|_| value != 0.0)
-                .map(|field| (field, self.encoder.fields[field].row(hash(rows.cell(row, first + 1)), 0.0)));
-            self.unseen += u64::from(value != 0.0 && found.is_none_or(|(_, (_, is_unseen))| is_unseen));
-            found.into_iter().for_each(|(field, (own, _))| self.put_feature(field, own, 0.0, value));
-        }
-        let label = placement
-            .label
-            .map(|position| self.encoder.classes.of(rows.cell(row, position)))
-            .transpose()
-            .map_err(refuse)?;
-        Ok(self.end_row(label.flatten())?)
     }
 }

@@ -1,7 +1,9 @@
-//! Which cell of a row is the label, and which belongs to each field.
+//! Which cell of a row is the label, and which belongs to each column of the model.
+
+use std::collections::HashSet;
 
 use halfstep_io::Token;
-use halfstep_io::records::{Records, Rows, Syntax};
+use halfstep_io::records::{Records, Rows, Syntax, is_missing};
 
 use super::names::Names;
 use crate::Options;
@@ -34,6 +36,8 @@ pub(crate) struct Schema {
     pub(crate) has_header: bool,
     /// Of every column, used or not.
     pub(crate) names: Vec<String>,
+    /// The other rows of a header that has several.
+    pub(crate) other_headers: Vec<Vec<String>>,
     pub(crate) own: Placement,
 }
 
@@ -41,8 +45,16 @@ pub(crate) struct Schema {
 #[derive(Clone, Debug)]
 pub(crate) struct Placement {
     pub(crate) label: Option<usize>,
-    /// For delimited text, that of each field.
-    pub(crate) fields: Vec<usize>,
+    /// For delimited text, that of each column that is used.
+    pub(crate) columns: Vec<usize>,
+    /// For libsvm and libffm, whether a first word such as `1:0.5` is a label and its weight.
+    pub(crate) has_weights: bool,
+}
+
+impl Placement {
+    pub(crate) fn new(label: Option<usize>, columns: Vec<usize>) -> Self {
+        Self { label, columns, has_weights: false }
+    }
 }
 
 impl Schema {
@@ -57,8 +69,9 @@ impl Schema {
         let has_header = records.header().is_some();
         if syntax != Syntax::Delimited {
             refuse_choices_of_columns(options)?;
-            let own = Placement { label: Some(0), fields: Vec::new() };
-            return Ok((Self { syntax, has_header, names: vec!["label".to_owned()], own }, Vec::new()));
+            let own = Placement::new(Some(0), Vec::new());
+            let names = vec!["label".to_owned()];
+            return Ok((Self { syntax, has_header, names, other_headers: Vec::new(), own }, Vec::new()));
         }
         let is_criteo = !has_header && is_criteo(width, first);
         let numbered = |position: usize| match position {
@@ -67,18 +80,28 @@ impl Schema {
             _ if position <= CRITEO.0 => format!("I{position}"),
             _ => format!("C{}", position - CRITEO.0),
         };
-        let names = records.header().map_or_else(|| (0..width).map(numbered).collect(), <[_]>::to_vec);
+        let mut other_headers = records.headers().to_vec();
+        let names = match best_header(&other_headers) {
+            Some(best) => other_headers.remove(best),
+            None => (0..width).map(numbered).collect(),
+        };
         let index = Names::new(&names);
+        let others: Vec<_> = other_headers.iter().map(|header| Names::new(header)).collect();
+        let in_others = |name: &str| others.iter().find_map(|other| other.find(name));
         let find = |given: &String| {
             index
                 .find_by_name_or_number(given)
+                .or_else(|| in_others(given))
                 .ok_or_else(|| format!("there is no column {}; {}", Token::new(given), list(&names, first)))
         };
         let label = match &options.label {
             Some(given) => find(given)?,
-            None => LABEL_NAMES.iter().find_map(|name| index.find(name)).ok_or_else(|| {
-                format!("choose the label with --label NAME or NUMBER; {}", list(&names, first))
-            })?,
+            None => {
+                let named = LABEL_NAMES.iter().find_map(|name| index.find(name));
+                named.or_else(|| LABEL_NAMES.into_iter().find_map(in_others)).ok_or_else(|| {
+                    format!("choose the label with --label NAME or NUMBER; {}", list(&names, first))
+                })?
+            }
         };
         let mut roles = vec![None; width];
         roles[label] = Some(Role::Label);
@@ -119,22 +142,34 @@ impl Schema {
                 twice + 1
             ));
         }
-        Ok((Self { syntax, has_header, names, own: Placement { label: Some(label), fields } }, kinds))
+        Ok((
+            Self { syntax, has_header, names, other_headers, own: Placement::new(Some(label), fields) },
+            kinds,
+        ))
     }
 
     pub(crate) fn label(&self) -> &str {
         self.own.label.map_or("", |label| &self.names[label])
     }
 
-    pub(super) fn is_sound(&self, fields: usize) -> bool {
-        let is_named = self.own.label.is_some()
-            && self.own.fields.iter().chain(&self.own.label).all(|&position| position < self.names.len());
-        is_named && self.own.fields.len() == if self.syntax == Syntax::Delimited { fields } else { 0 }
+    /// Each row of names: the chosen one first.
+    fn headers(&self) -> impl Iterator<Item = &Vec<String>> {
+        std::iter::once(&self.names).chain(&self.other_headers)
     }
 
-    /// Whether `cells` are the header of the training file itself.
+    pub(super) fn is_sound(&self, columns: usize) -> bool {
+        let is_named = self.own.label.is_some()
+            && self.own.columns.iter().chain(&self.own.label).all(|&position| position < self.names.len());
+        let placed = if self.syntax == Syntax::Delimited { columns } else { 0 };
+        is_named
+            && self.own.columns.len() == placed
+            && self.headers().all(|names| names.len() == self.names.len())
+    }
+
+    /// Whether `cells` are a header of the training file itself.
     pub(super) fn is_own_header(&self, cells: &[&str]) -> bool {
-        self.has_header && cells.get(..self.names.len()).is_some_and(|cells| *cells == self.names[..])
+        self.has_header
+            && self.headers().any(|names| cells.get(..names.len()).is_some_and(|cells| *cells == names[..]))
     }
 
     /// Whether `records` have the layout of the training file itself.
@@ -144,15 +179,19 @@ impl Schema {
             && (self.syntax != Syntax::Delimited || records.width() == self.names.len())
     }
 
-    /// Whether a row of another file is its header, as far as the names tell.
-    pub(crate) fn is_header(&self, cells: &[&str]) -> Option<bool> {
+    /// Whether a row of another file is a header, by its names.
+    pub(super) fn is_header(&self, cells: &[impl AsRef<str>]) -> bool {
         let header = Names::new(cells);
-        let found = self.own.fields.iter().filter(|&&own| header.find(&self.names[own]).is_some()).count();
-        (self.has_header && 2 * found > self.own.fields.len()).then_some(true)
+        self.headers().any(|names| {
+            let named = self.own.columns.iter().map(|&own| &names[own]).filter(|name| !is_missing(name));
+            let found = named.clone().filter(|name| header.find(name).is_some()).count();
+            // A file without a header has names such as "column 2" and "I1".
+            if self.has_header { 2 * found > named.count() } else { found == self.own.columns.len() }
+        })
     }
 
     /// Finds the columns in another file: by name if both have a header, and else by position.
-    pub(crate) fn locate(&self, records: &Records<'_>) -> Result<Placement, String> {
+    pub(super) fn locate(&self, records: &Records<'_>) -> Result<Placement, String> {
         if records.syntax() != self.syntax {
             return Err(format!("it is {:?}, but the training file was {:?}", records.syntax(), self.syntax)
                 .to_lowercase());
@@ -160,39 +199,60 @@ impl Schema {
         if self.syntax != Syntax::Delimited {
             return Ok(self.own.clone());
         }
-        let label = self.own.label.unwrap_or_default();
-        let width = self.names.len();
-        let has_names = |header: &Names<'_>| {
-            self.has_header || self.own.fields.iter().all(|&own| header.find(&self.names[own]).is_some())
-        };
-        match records.header().map(Names::new).filter(has_names) {
-            Some(header) => self.locate_by_name(&header),
-            None if records.width() == width => Ok(self.own.clone()),
-            None if records.width() + 1 == width => Ok(Placement {
-                label: None,
-                fields: self.own.fields.iter().map(|&own| own - usize::from(own > label)).collect(),
-            }),
-            None => Err(format!(
-                "it has {} columns and no names to match, but the training file had {width} with the label",
-                records.width()
-            )),
+        let mut attempts: Vec<_> = records.headers().iter().map(|header| self.by_name(header)).collect();
+        if let Some(found) = attempts.iter().position(Result::is_ok) {
+            return attempts.swap_remove(found);
         }
+        if self.has_header && !attempts.is_empty() {
+            let has_names = records.headers().iter().any(|header| self.is_header(header));
+            let advice = if has_names { "" } else { "; if its first line is a row, give --header no" };
+            return attempts.swap_remove(0).map_err(|reason| reason + advice);
+        }
+        self.by_position(records.width()).ok_or_else(|| {
+            format!(
+                "it has {} columns and no names to match, but the training file had {} with the label",
+                records.width(),
+                self.names.len()
+            )
+        })
     }
 
-    fn locate_by_name(&self, header: &Names<'_>) -> Result<Placement, String> {
-        let in_training = Names::new(&self.names);
-        let mut fields = Vec::new();
-        for &own in &self.own.fields {
-            let name = &self.names[own];
-            let found =
-                header.find(name).ok_or_else(|| format!("it lacks the column {}", Token::new(name)))?;
+    /// For rows of this `width`, with or without the label.
+    pub(super) fn by_position(&self, width: usize) -> Option<Placement> {
+        if width == self.names.len() {
+            return Some(self.own.clone());
+        }
+        let label = self.own.label.unwrap_or_default();
+        let without_label = self.own.columns.iter().map(|&own| own - usize::from(own > label));
+        if width + 1 == self.names.len() { Some(Placement::new(None, without_label.collect())) } else { None }
+    }
+
+    /// For rows below this `header`, which may have the names of any row of the training file's.
+    pub(super) fn by_name(&self, header: &[impl AsRef<str>]) -> Result<Placement, String> {
+        let header = Names::new(header);
+        self.by_names(&self.names, &header).or_else(|reason| {
+            let mut others = self.other_headers.iter().filter_map(|names| self.by_names(names, &header).ok());
+            // A row of units or groups does not tell the columns apart.
+            let is_distinct =
+                |own: &Placement| own.columns.iter().collect::<HashSet<_>>().len() == own.columns.len();
+            others.find(is_distinct).ok_or(reason)
+        })
+    }
+
+    fn by_names(&self, names: &[String], header: &Names<'_>) -> Result<Placement, String> {
+        let in_training = Names::new(names);
+        let mut columns = Vec::new();
+        for &own in &self.own.columns {
+            let name = &names[own];
+            let found = header.find(name).filter(|_| !name.is_empty());
+            let found = found.ok_or_else(|| format!("it lacks the column {}", Token::new(name)))?;
             // If the training file repeated the name too, its first column of that name was the one used.
             if header.is_repeated(found) && !in_training.is_repeated(own) {
                 return Err(format!("two columns are named {}", Token::new(name)));
             }
-            fields.push(found);
+            columns.push(found);
         }
-        Ok(Placement { label: header.find(self.label()), fields })
+        Ok(Placement::new(self.own.label.and_then(|label| header.find(&names[label])), columns))
     }
 
     /// Whether every column that `options` name has the role that they give it, if the fields are of these `kinds`.
@@ -205,18 +265,35 @@ impl Schema {
         }
         let mut roles = vec![Role::Dropped; self.names.len()];
         roles[self.own.label.unwrap_or_default()] = Role::Label;
-        for (kind, &position) in kinds.zip(&self.own.fields) {
+        for (kind, &position) in kinds.zip(&self.own.columns) {
             roles[position] = Role::Field(kind);
         }
         let index = Names::new(&self.names);
         let has_role = |given: &String, role| {
-            index.find_by_name_or_number(given).is_some_and(|position| roles[position] == role)
+            let in_others = || self.other_headers.iter().find_map(|names| Names::new(names).find(given));
+            index
+                .find_by_name_or_number(given)
+                .or_else(in_others)
+                .is_some_and(|position| roles[position] == role)
         };
         options.label.iter().all(|given| has_role(given, Role::Label))
             && given_roles(options)
                 .iter()
                 .all(|(columns, role)| columns.iter().all(|given| has_role(given, *role)))
     }
+}
+
+/// Which of several rows of a header names the columns. It is the first that tells them all apart by more than a
+/// code such as `X1`.
+fn best_header(headers: &[Vec<String>]) -> Option<usize> {
+    let merit = |names: &Vec<String>| {
+        let distinct: HashSet<_> = names.iter().filter(|name| !name.is_empty()).collect();
+        let is_code =
+            |name: &&&String| name.trim_end_matches(|c: char| c.is_ascii_digit()).chars().count() <= 1;
+        (distinct.len(), 2 * distinct.iter().filter(is_code).count() <= distinct.len())
+    };
+    // Of equal ones, `max_by_key` takes the last.
+    (0..headers.len()).rev().max_by_key(|&row| merit(&headers[row]))
 }
 
 fn given_roles(options: &Options) -> [(&[String], Role); 3] {

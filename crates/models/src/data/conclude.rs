@@ -7,26 +7,41 @@ use halfstep_io::records::room;
 
 use super::entries::Entry;
 use super::scan::Scanner;
-use super::{Classes, DataSet, Encoder, Encoding, Field, Schema};
+use super::{Classes, ColumnFormat, DataSet, Encoder, Encoding, Field, Schema};
 use crate::Error;
 
 impl Scanner {
-    /// Decides the encoding of the file at `path`. `positive` is the number of the positive class.
+    /// Decides the encoding of the file at `path`, whose `columns` were read so. `positive` is the number of the
+    /// positive class.
     pub(super) fn conclude(
         mut self,
         path: &Path,
         schema: Schema,
+        mut columns: Vec<ColumnFormat>,
         classes: Classes,
         positive: usize,
     ) -> Result<DataSet, Error> {
         let entries = self.take_entries()?;
-        let columns = self.vocabularies.iter().zip(&entries).zip(&self.slots);
-        let fields = self.team.map(columns, |((vocabulary, entries), &[slots, _])| {
-            let kind = vocabulary.conclude(entries)?;
-            Ok(Field { name: vocabulary.name.clone(), kind, slots, first_row: 0, first_slot: 0 })
-        });
-        let fields = fields.into_iter().collect::<Result<_, MemoryError>>()?;
-        let mut encoder = Encoder { schema, classes, fields, scales: Vec::new() };
+        let of_columns = self
+            .team
+            .map(self.vocabularies.iter().zip(&entries).enumerate(), |(column, (vocabulary, entries))| {
+                vocabulary.fields(column, entries)
+            });
+        let mut fields = Vec::new();
+        for (of_column, &[slots, _]) in of_columns.into_iter().zip(&self.slots) {
+            fields.extend(of_column?.into_iter().map(|field| Field { slots, ..field }));
+        }
+        // The validation file may have added fields of libffm.
+        columns.resize(entries.len(), ColumnFormat::default());
+        let mut encoder = Encoder {
+            version: self.policy.version,
+            schema,
+            classes,
+            columns,
+            fields,
+            scales: Vec::new(),
+            had_weights: self.has_met_weight,
+        };
         encoder.lay_out().map_err(|reason| Error::data(path, None, reason))?;
         if encoder.is_sparse() {
             encoder.scales = largest_values(&encoder, &entries)?;
@@ -46,13 +61,13 @@ impl Scanner {
     /// For each row of the table, one over its uses in an epoch.
     fn shares(&self, encoder: &Encoder, entries: &[Vec<Entry>]) -> Result<Vec<f32>, MemoryError> {
         let mut uses = room::zeros::<f32>(encoder.sizes().table_rows)?;
-        for ((vocabulary, entries), field) in self.vocabularies.iter().zip(entries).zip(&encoder.fields) {
-            for entry in entries {
+        for field in &encoder.fields {
+            for entry in &entries[field.column] {
                 uses[row_of(field, entry)] += entry.count() as f32;
             }
             // What overflowed is spread about evenly over the rows that it can reach.
             let reached = field.overflow_rows();
-            let each = vocabulary.overflowed as f32 / reached.len() as f32;
+            let each = self.vocabularies[field.column].overflowed as f32 / reached.len() as f32;
             for count in &mut uses[reached] {
                 *count += each;
             }
@@ -71,14 +86,16 @@ impl Scanner {
     ) -> Result<DataSet, MemoryError> {
         let Encoding { encoder, shares } = encoding;
         let mut rows_of_tokens = Vec::new();
-        for (field, entries) in encoder.fields.iter().zip(entries) {
-            let mut rows = Vec::new();
-            room::reserve(&mut rows, entries.len())?;
-            for entry in &entries {
-                let row = row_of(field, entry);
-                rows.push((row as u32, shares[row]));
+        for (column, entries) in entries.into_iter().enumerate() {
+            for field in encoder.fields_of(column) {
+                let mut rows = Vec::new();
+                room::reserve(&mut rows, entries.len())?;
+                for entry in &entries {
+                    let row = row_of(field, entry);
+                    rows.push((row as u32, shares[row]));
+                }
+                rows_of_tokens.push(rows);
             }
-            rows_of_tokens.push(rows);
         }
         for vocabulary in &self.vocabularies {
             self.row_hasher.update(&vocabulary.hasher.digest().to_le_bytes());

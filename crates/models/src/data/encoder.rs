@@ -1,26 +1,45 @@
-//! Which row of the table each cell gets. It is part of a model's file.
+//! Which rows of the table each cell gets. It is part of a model's file.
 
-use halfstep_io::records::{Rows, Syntax, is_missing, parse_number, room};
-use halfstep_io::{MemoryError, Token};
-use rustc_hash::FxHashMap;
-use xxhash_rust::xxh3::xxh3_64;
+use std::ops::Range;
 
+use halfstep_io::MemoryError;
+use halfstep_io::records::{Mark, Meaning, Records, Syntax, room};
+
+use super::Version;
 use super::columns::{Forced, MOST_SLOTS, Schema};
+use super::field::{Field, Kind};
 use super::labels::Classes;
+use super::values::{Conventions, Scale, ValueReader};
 use crate::{Column, Options};
 
-/// Marks a token that holds a number or a hash, in the place of an entry's index.
-pub(super) const OVERFLOW: u32 = 1 << 31;
 /// How far a feature's value may lie beyond the largest that training met.
 const LARGEST_SCALED: f32 = 2.0;
 
 #[derive(Debug)]
 pub(crate) struct Encoder {
+    pub(crate) version: Version,
     pub(crate) schema: Schema,
     pub(crate) classes: Classes,
+    /// The columns that are used. For libsvm and libffm, one for each field.
+    pub(crate) columns: Vec<ColumnFormat>,
+    /// In the order of their columns.
     pub(crate) fields: Vec<Field>,
     /// For libsvm and libffm, the size of the largest value that each row of the table has met.
     pub(crate) scales: Vec<f32>,
+    /// Whether lines of the training file started with `label:weight`.
+    pub(crate) had_weights: bool,
+}
+
+/// How the cells of a column are read.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ColumnFormat {
+    pub(crate) scale: Scale,
+    /// Those of the training file.
+    pub(crate) conventions: Conventions,
+    /// Whether its categories were written with thousands separators.
+    pub(crate) has_groups: bool,
+    /// Its fields, once they are laid out. Reports go by the first.
+    pub(crate) fields: Range<usize>,
 }
 
 /// What a graph must know of the data.
@@ -34,96 +53,22 @@ pub(crate) struct Sizes {
     pub(crate) is_sparse: bool,
 }
 
-/// A column, a field of libffm, or all of libsvm. Its first row in the table is for missing numbers, or for unseen
-/// categories. The table's own first row is for empty slots.
-#[derive(Debug)]
-pub(crate) struct Field {
-    pub(crate) name: String,
-    pub(crate) kind: Kind,
-    /// The most values that it has in a row of the data.
-    pub(crate) slots: u16,
-    pub(crate) first_row: u32,
-    pub(crate) first_slot: usize,
-}
-
-#[derive(Debug)]
-pub(crate) enum Kind {
-    /// Each bin but the first starts at an edge.
-    Number { edges: Vec<f32> },
-    /// Known categories have their own rows, and the others share `buckets` if there are any.
-    Category {
-        known: u32,
-        buckets: u32,
-        /// The number of each known category, by its hash.
-        numbers: FxHashMap<u64, u32>,
-    },
-}
-
-impl Kind {
-    /// Categories whose known ones have these `hashes`, in the order of their rows.
-    pub(crate) fn category(hashes: &[u64], buckets: u32) -> Result<Self, MemoryError> {
-        let mut numbers = FxHashMap::default();
-        let needed = hashes.len() as u128 * size_of::<(u64, u32)>() as u128;
-        numbers.try_reserve(hashes.len()).map_err(|_| MemoryError { needed, available: None })?;
-        room::require(0)?;
-        numbers.extend(hashes.iter().copied().zip(0..));
-        Ok(Self::Category { known: hashes.len() as u32, buckets, numbers })
-    }
-}
-
-impl Field {
-    pub(super) fn rows(&self) -> u64 {
-        match self.kind {
-            Kind::Number { ref edges } => 2 + edges.len() as u64,
-            Kind::Category { known, buckets, .. } => 1 + u64::from(known) + u64::from(buckets),
-        }
-    }
-
-    /// The row of a cell with this hash and number, and whether it is an unseen category.
-    pub(super) fn row(&self, hash: u64, number: f32) -> (u32, bool) {
-        match &self.kind {
-            Kind::Number { .. } if number.is_nan() => (self.first_row, false),
-            Kind::Number { edges } => {
-                (self.first_row + 1 + edges.partition_point(|&edge| edge <= number) as u32, false)
-            }
-            Kind::Category { numbers, .. } => numbers.get(&hash).map_or_else(
-                || (self.row_of_overflow(OVERFLOW | hash as u32), true),
-                |number| (self.first_row + 1 + number, false),
-            ),
-        }
-    }
-
-    /// The row of a token that had no room in the vocabulary.
-    pub(super) fn row_of_overflow(&self, token: u32) -> u32 {
-        match self.kind {
-            Kind::Number { .. } => self.row(0, f32::from_bits(token << 1)).0,
-            Kind::Category { known, buckets, .. } => {
-                self.first_row + token.checked_rem(buckets).map_or(0, |bucket| 1 + known + bucket)
-            }
-        }
-    }
-
-    /// The rows that [`Self::row_of_overflow`] gives, but for the first.
-    pub(super) fn overflow_rows(&self) -> std::ops::Range<usize> {
-        let known = if let Kind::Category { known, .. } = self.kind { known } else { 0 };
-        (self.first_row + 1 + known) as usize..self.first_row as usize + self.rows() as usize
-    }
-
-    /// For a row of a number, the place of its bin among the others, from −1 to 1.
-    #[inline]
-    pub(super) fn rank(&self, row: u32) -> f32 {
-        let bin = (row - self.first_row) as f32;
-        if bin == 0.0 { 0.0 } else { (2.0 * bin - 1.0) / (self.rows() - 1) as f32 - 1.0 }
-    }
-}
-
 impl Encoder {
-    /// Gives the fields their rows and slots.
+    /// Gives the fields their rows and slots, and the columns their fields.
     pub(crate) fn lay_out(&mut self) -> Result<(), String> {
-        let (mut rows, mut slots) = (1, 0);
+        let mut rows = 1;
+        let mut slots = 0;
         for field in &mut self.fields {
-            (field.first_row, field.first_slot) = (rows as u32, slots);
-            (rows, slots) = (rows + field.rows(), slots + usize::from(field.slots));
+            field.first_row = rows as u32;
+            field.first_slot = slots;
+            rows += field.rows();
+            slots += usize::from(field.slots);
+        }
+        let mut next = 0;
+        for (column, format) in self.columns.iter_mut().enumerate() {
+            let count = self.fields[next..].iter().take_while(|field| field.column == column).count();
+            format.fields = next..next + count;
+            next += count;
         }
         if rows > i32::MAX as u64 {
             return Err(format!(
@@ -141,21 +86,80 @@ impl Encoder {
     /// Whether the parts of one that was read from a file, and laid out, fit each other.
     pub(crate) fn is_sound(&self) -> bool {
         let fields_fit = if self.is_sparse() {
-            self.fields.iter().all(|field| matches!(field.kind, Kind::Category { .. }))
+            self.fields.len() == self.columns.len() && self.fields.iter().all(Field::is_of_text)
         } else {
             self.fields.iter().all(|field| field.slots == 1)
         };
+        let is_each_in_a_column = self.columns.iter().all(|format| !format.fields.is_empty())
+            && self.columns.last().is_some_and(|last| last.fields.end == self.fields.len());
         let scales = if self.is_sparse() { self.sizes().table_rows } else { 0 };
-        fields_fit && self.scales.len() == scales && self.schema.is_sound(self.fields.len())
+        fields_fit
+            && is_each_in_a_column
+            && self.scales.len() == scales
+            && self.schema.is_sound(self.columns.len())
     }
 
-    /// Whether every column that `options` name has the role here that they give it.
+    /// Whether `options` say nothing of the columns and classes that is otherwise here.
     pub(crate) fn follows(&self, options: &Options) -> bool {
-        let kinds = self.fields.iter().map(|field| match field.kind {
-            Kind::Number { .. } => Forced::Number,
-            Kind::Category { .. } => Forced::Category,
-        });
+        let columns = 0..self.columns.len();
+        let kinds =
+            columns.map(|column| if self.is_number(column) { Forced::Number } else { Forced::Category });
+        let given = Conventions::given(options.decimal, options.dates);
         self.schema.follows(kinds, options)
+            && options.positive.iter().all(|word| self.classes.of(word) == Ok(Some(true)))
+            && !self.columns.iter().any(|format| format.conventions.contradict(given))
+    }
+
+    pub(super) fn fields_of(&self, column: usize) -> &[Field] {
+        &self.fields[self.columns[column].fields.clone()]
+    }
+
+    pub(super) fn name_of(&self, column: usize) -> &str {
+        &self.fields_of(column)[0].name
+    }
+
+    /// What a user is told a column is called.
+    pub(super) fn title_of(&self, column: usize) -> String {
+        match self.schema.syntax {
+            Syntax::Delimited => self.name_of(column).to_owned(),
+            Syntax::Libsvm => "features".to_owned(),
+            Syntax::Libffm => format!("field {}", self.name_of(column)),
+        }
+    }
+
+    /// Whether a column is first of all one of numbers.
+    pub(super) fn is_number(&self, column: usize) -> bool {
+        self.fields_of(column)[0].is_number()
+    }
+
+    pub(super) fn takes_words(&self, column: usize) -> bool {
+        self.fields_of(column).iter().any(Field::is_of_text)
+    }
+
+    /// Whether a column needs a [`ValueReader`].
+    pub(super) fn has_values(&self, column: usize) -> bool {
+        self.columns[column].has_groups || self.fields_of(column).iter().any(Field::is_number)
+    }
+
+    /// The reader of a column in `records` to score, unless its cells are only ever text.
+    pub(super) fn reader(
+        &self,
+        column: usize,
+        records: &Records<'_>,
+        given: Conventions,
+    ) -> Option<ValueReader> {
+        let ColumnFormat { scale, mut conventions, .. } = self.columns[column];
+        // Version 1 took every mark that it could read for a decimal mark.
+        if self.version == Version::One {
+            conventions.marks[Mark::Point as usize] = Some(Meaning::Decimal);
+            conventions.marks[Mark::Comma as usize] =
+                Some(Meaning::Decimal).filter(|_| records.has_decimal_commas());
+        }
+        if self.has_values(column) {
+            Some(ValueReader::of_known(scale, conventions, records, given))
+        } else {
+            None
+        }
     }
 
     /// The hashes of all known categories, in the order of their rows.
@@ -186,92 +190,21 @@ impl Encoder {
         Sizes {
             table_rows: 1 + self.fields.iter().map(Field::rows).sum::<u64>() as usize,
             slots: self.fields.iter().map(|field| usize::from(field.slots)).sum(),
-            numbers: self.fields.iter().filter(|field| matches!(field.kind, Kind::Number { .. })).count(),
+            numbers: self.fields.iter().filter(|field| field.is_number()).count(),
             is_sparse: self.is_sparse(),
         }
     }
 
-    pub(crate) fn columns(&self) -> Vec<Column> {
-        let column = |field: &Field| {
-            let (kind, values, hashed) = match field.kind {
+    pub(crate) fn describe_columns(&self) -> Vec<Column> {
+        let describe = |column: usize| {
+            let fields = self.fields_of(column);
+            let (kind, values, hashed) = match fields[0].kind {
                 Kind::Number { ref edges } => ("number", edges.len() + 1, 0),
                 Kind::Category { known, buckets, .. } => ("category", known as usize, buckets as usize),
             };
-            let name = match self.schema.syntax {
-                Syntax::Delimited => field.name.clone(),
-                Syntax::Libsvm => "features".to_owned(),
-                Syntax::Libffm => format!("field {}", field.name),
-            };
-            Column { name, kind, values, hashed }
+            let encodings = fields.iter().map(Field::encoding).collect();
+            Column { name: self.title_of(column), kind, values, hashed, encodings }
         };
-        self.fields.iter().map(column).collect()
+        (0..self.columns.len()).map(describe).collect()
     }
-}
-
-/// The hash of a cell, without the differences that saving it with another program makes.
-pub(super) fn hash(cell: &str) -> u64 {
-    hash_bytes(match cell.as_bytes() {
-        b"NA" | b"NaN" | b"nan" | b"NULL" | b"null" | b"\\N" => b"",
-        b"True" | b"TRUE" => b"true",
-        b"False" | b"FALSE" => b"false",
-        // One missing value makes pandas write a column of integers as floats.
-        [digits @ .., b'.' | b',', b'0'] if digits.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'-')) => {
-            digits
-        }
-        bytes => bytes,
-    })
-}
-
-/// The hash of a cell as it is spelt. For nearly all cells it is [`hash`], and quicker to find.
-#[inline]
-pub(super) fn hash_as_spelt(rows: &Rows, row: usize, position: usize) -> u64 {
-    rows.short_cell(row, position).map_or_else(|| hash_bytes(rows.cell(row, position).as_bytes()), mix)
-}
-
-fn hash_bytes(bytes: &[u8]) -> u64 {
-    if bytes.len() > 8 {
-        xxh3_64(bytes)
-    } else {
-        mix(bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
-    }
-}
-
-/// No two words give the same result.
-#[inline]
-fn mix(word: u64) -> u64 {
-    let word = (word ^ word >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    word ^ word >> 32
-}
-
-/// A finite `f32` without its last bit, so that a token can hold it.
-pub(super) fn coarse(value: f64) -> f32 {
-    f32::from_bits(((value as f32).clamp(f32::MIN, f32::MAX) + 0.0).to_bits() & !1)
-}
-
-/// The value of a cell in a column of numbers. It is NaN if it is missing.
-pub(super) fn number_of(cell: &str, has_decimal_commas: bool, column: &str) -> Result<f32, String> {
-    match parse_number(cell, has_decimal_commas).filter(|value| value.is_finite()) {
-        Some(value) => Ok(coarse(value)),
-        None if is_missing(cell) => Ok(f32::NAN),
-        None => Err(not_a_number(&Token::new(cell), column)),
-    }
-}
-
-pub(super) fn not_a_number(cell: &Token, column: &str) -> String {
-    format!(
-        "{cell} is not a finite number, as the other values of {} are; \
-         training with --categorical takes a column as categories",
-        Token::new(column)
-    )
-}
-
-/// The value of a feature in libsvm or libffm, with its size damped. One stays one.
-pub(super) fn feature_value(cell: &str) -> Result<f32, String> {
-    if cell == "1" {
-        return Ok(1.0);
-    }
-    let value = parse_number(cell, true)
-        .filter(|value| value.is_finite())
-        .ok_or_else(|| format!("{} is not a finite number", Token::new(cell)))?;
-    Ok((libm::log1p(value.abs()) / std::f64::consts::LN_2).copysign(value) as f32)
 }

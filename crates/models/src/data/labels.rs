@@ -1,7 +1,38 @@
 //! The two classes, however a file spells them.
 
+use std::cmp::Reverse;
+
 use halfstep_io::Token;
 use halfstep_io::records::{is_missing, parse_number};
+
+use super::Version;
+
+/// Words for the negative class and for the positive one. They count only in pairs, since `f` may also be female.
+const USUAL_PAIRS: [[&str; 2]; 22] = [
+    ["n", "y"],
+    ["f", "t"],
+    ["n", "p"],
+    ["n", "j"],
+    ["n", "s"],
+    ["-", "+"],
+    ["neg", "pos"],
+    ["negative", "positive"],
+    ["off", "on"],
+    ["absent", "present"],
+    ["fail", "pass"],
+    ["failure", "success"],
+    ["nein", "ja"],
+    ["nee", "ja"],
+    ["non", "oui"],
+    ["no", "si"],
+    ["no", "sí"],
+    ["não", "sim"],
+    ["falsch", "wahr"],
+    ["faux", "vrai"],
+    ["falso", "verdadero"],
+    ["falso", "verdadeiro"],
+];
+const NEGATIONS: [&str; 4] = ["not", "non", "no", "un"];
 
 /// The negative class and the positive one.
 #[derive(Clone, Debug)]
@@ -13,55 +44,71 @@ impl Classes {
         if let Some(class) = self.0.iter().position(|class| class == cell) {
             return Ok(Some(class == 1));
         }
-        let (label, [negative, positive]) = (canonical(cell), &self.0);
-        let has_usual_words = truth(negative) == Some(false) && truth(positive) == Some(true);
-        match self
-            .0
-            .iter()
-            .position(|class| *class == label)
-            .map(|class| class == 1)
-            .or(truth(&label).filter(|_| has_usual_words))
-        {
-            None if !is_missing(cell) => Err(format!(
-                "the label {} is neither {} nor {}",
-                Token::new(cell),
-                Token::new(negative),
-                Token::new(positive)
-            )),
-            class => Ok(class),
+        let label = canonical(cell);
+        if let Some(class) = self.0.iter().position(|class| *class == label) {
+            return Ok(Some(class == 1));
         }
+        // A spreadsheet may have turned "yes" into TRUE, or TRUE into 1.
+        let [negative, positive] = &self.0;
+        if let (Some(of_negative), Some(of_positive), Some(own)) =
+            (truth(negative), truth(positive), truth(&label))
+            && of_negative != of_positive
+        {
+            return Ok(Some(own == of_positive));
+        }
+        if is_missing(cell) {
+            return Ok(None);
+        }
+        Err(format!(
+            "the label {} is neither {} nor {}",
+            Token::new(cell),
+            Token::new(negative),
+            Token::new(positive)
+        ))
     }
 }
 
-/// The classes in the order in which they are met, with the first spelling of each and its rows.
+/// The classes in the order in which they are met.
 #[derive(Default)]
-pub(super) struct Tally(Vec<(String, String, u64)>);
+pub(super) struct Tally(Vec<Class>);
+
+struct Class {
+    name: String,
+    first_spelling: String,
+    rows: u64,
+}
 
 impl Tally {
     /// The number of the label's class.
     pub(super) fn count(&mut self, cell: &str) -> Result<usize, String> {
-        let class = match self.0.iter().position(|class| class.1 == cell) {
+        let class = match self.0.iter().position(|class| class.first_spelling == cell) {
             Some(class) => class,
             None => self.meet(cell)?,
         };
-        self.0[class].2 += 1;
+        self.0[class].rows += 1;
         Ok(class)
     }
 
     fn meet(&mut self, cell: &str) -> Result<usize, String> {
-        let label = canonical(cell);
-        match (self.0.iter().position(|class| class.0 == label), &self.0[..]) {
-            (Some(class), _) => Ok(class),
-            // "none" can be the name of a class.
-            _ if is_missing(cell) && label != "none" => Err("the label is missing".to_owned()),
-            (_, [a, b]) => Err(format!(
+        let name = canonical(cell);
+        if let Some(class) = self.0.iter().position(|class| class.name == name) {
+            return Ok(class);
+        }
+        // "none" can be the name of a class, and so can "-" beside "+".
+        let may_be_class = name == "none" || name == "-" && self.0.iter().all(|class| class.name == "+");
+        match &self.0[..] {
+            _ if is_missing(cell) && !may_be_class => Err("the label is missing".to_owned()),
+            [only] if only.name == "-" && name != "+" => {
+                Err("the label is missing in the rows above".to_owned())
+            }
+            [a, b] => Err(format!(
                 "the label {} is a third class after {} and {}",
                 Token::new(cell),
-                Token::new(&a.1),
-                Token::new(&b.1)
+                Token::new(&a.first_spelling),
+                Token::new(&b.first_spelling)
             )),
             _ => {
-                self.0.push((label, cell.to_owned(), 0));
+                self.0.push(Class { name, first_spelling: cell.to_owned(), rows: 0 });
                 Ok(self.0.len() - 1)
             }
         }
@@ -69,32 +116,64 @@ impl Tally {
 
     /// The number of the positive one of `classes`, if they are those that were met.
     pub(super) fn positive_of(&self, classes: &Classes) -> Option<usize> {
-        let number = |name: &String| self.0.iter().position(|class| class.0 == *name);
+        let number = |name: &String| self.0.iter().position(|class| class.name == *name);
         number(&classes.0[0]).and(number(&classes.0[1]))
     }
 
-    /// The classes, and the number of the positive one: a word such as yes, or else the rarer.
-    pub(super) fn conclude(&self) -> Result<(Classes, usize), String> {
-        match &self.0[..] {
-            [a, b] => {
-                let merit = |class: &(String, String, u64)| {
-                    (
-                        truth(&class.0).map_or(0, |is_true| if is_true { 1 } else { -1 }),
-                        std::cmp::Reverse(class.2),
-                        class.0.clone(),
-                    )
-                };
-                let (negative, positive, number) = if merit(a) > merit(b) { (b, a, 0) } else { (a, b, 1) };
-                Ok((Classes([negative.0.clone(), positive.0.clone()]), number))
-            }
-            [(.., 1)] => Err("it has only one row, and training needs rows of two classes".to_owned()),
-            [(_, only, rows)] => Err(format!(
-                "all {rows} rows have the label {}, and training needs two classes",
-                Token::new(only)
-            )),
-            _ => Err("it has no rows".to_owned()),
-        }
+    /// The classes. The positive one is the `given` one, or a word such as yes, or else the rarer.
+    pub(super) fn conclude(&self, given: Option<&str>, version: Version) -> Result<Classes, String> {
+        let [a, b] = &self.0[..] else {
+            return Err(match &self.0[..] {
+                [Class { rows: 1, .. }] => {
+                    "it has only one row, and training needs rows of two classes".to_owned()
+                }
+                [Class { first_spelling, rows, .. }] => format!(
+                    "all {rows} rows have the label {}, and training needs two classes",
+                    Token::new(first_spelling)
+                ),
+                _ => "it has no rows".to_owned(),
+            });
+        };
+        let as_met = Classes([a.name.clone(), b.name.clone()]);
+        let is_second_positive = match given {
+            Some(word) => as_met.of(word).ok().flatten().ok_or_else(|| {
+                let [a, b] = [a, b].map(|class| Token::new(&class.first_spelling));
+                format!("--positive {} is neither of its labels, {a} and {b}", Token::new(word))
+            })?,
+            None if version != Version::One && are_no_and_yes(&a.name, &b.name) => true,
+            None if version != Version::One && are_no_and_yes(&b.name, &a.name) => false,
+            None => b.claim_to_be_positive() > a.claim_to_be_positive(),
+        };
+        Ok(if is_second_positive { as_met } else { Classes([b.name.clone(), a.name.clone()]) })
     }
+}
+
+impl Class {
+    fn claim_to_be_positive(&self) -> impl Ord {
+        let by_word = match self.name.as_str() {
+            "1" | "yes" | "true" => 1,
+            "0" | "-1" | "no" | "false" => -1,
+            _ => 0,
+        };
+        (by_word, Reverse(self.rows), self.name.clone())
+    }
+}
+
+/// Whether these are the negative and the positive class by their words alone.
+fn are_no_and_yes(no: &str, yes: &str) -> bool {
+    let is_separator = |c: char| matches!(c, ' ' | '_' | '-' | '.');
+    let mut negated = NEGATIONS.iter().filter_map(|negation| no.strip_prefix(negation));
+    let is_negation = negated.any(|rest| rest.trim_start_matches(is_separator) == yes);
+    let is_threshold = no.starts_with(['<', '≤']) && yes.starts_with(['>', '≥']);
+    // Such as tested_negative and tested_positive.
+    let is_usual = |[own_no, own_yes]: &[&str; 2]| {
+        let stem = no.strip_suffix(own_no).filter(|&stem| Some(stem) == yes.strip_suffix(own_yes));
+        stem.is_some_and(|stem| stem.is_empty() || own_no.len() > 1 && stem.ends_with(is_separator))
+    };
+    is_negation
+        || is_threshold
+        || USUAL_PAIRS.iter().any(is_usual)
+        || truth(no) == Some(false) && truth(yes) == Some(true)
 }
 
 fn canonical(cell: &str) -> String {
@@ -106,8 +185,8 @@ fn canonical(cell: &str) -> String {
 
 fn truth(label: &str) -> Option<bool> {
     match label {
-        "1" | "yes" | "true" => Some(true),
-        "0" | "-1" | "no" | "false" => Some(false),
+        "1" | "yes" | "true" | "y" | "t" | "wahr" | "vrai" | "verdadero" => Some(true),
+        "0" | "-1" | "no" | "false" | "n" | "f" | "falsch" | "faux" | "falso" => Some(false),
         _ => None,
     }
 }

@@ -5,9 +5,10 @@ use std::ops::Range;
 use halfstep_io::MemoryError;
 use halfstep_kernels::vector::prefetch;
 
+use super::batch::Batcher;
 use super::encoder::Encoder;
 use super::spill::Spill;
-use super::{AHEAD, Batch, Batcher};
+use super::{AHEAD, Batch};
 use crate::Error;
 use crate::overlap::Emit;
 
@@ -121,7 +122,7 @@ impl DataSet {
                 batcher.put_feature(field as usize, row, share, f32::from_bits(value));
             }
         } else {
-            batcher.put_cells(&words[1..]);
+            batcher.put_tokens(&words[1..]);
         }
         batcher.end_row(Some(words[0] == self.positive))
     }

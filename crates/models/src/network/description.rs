@@ -1,11 +1,13 @@
 //! What a network is built from.
 
-use crate::data::Sizes;
+use crate::data::{Sizes, Version};
 use crate::options::Recipe;
 
 /// All that decides what a graph computes from its weights.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Network {
+    /// That of its model.
+    pub(crate) version: Version,
     pub(crate) recipe: Recipe,
     pub(crate) sizes: Sizes,
     /// Each takes its slice of every batch, and holds its shard of the table.

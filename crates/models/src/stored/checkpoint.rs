@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::encoder::{HASHES, SCALES, StoredEncoder, encoder_tensors};
 use super::network::{StoredRecipe, StoredSizes, StoredTuning, UNNAMED_TUNING};
 use super::{Flaw, StoredEpoch, Weights, by_name, from_json, take_values, to_json, variable, vector};
-use crate::data::{DataSet, Encoding, Part};
+use crate::data::{DataSet, Encoding, Part, Version};
 use crate::network::Tuning;
 use crate::options::{Recipe, Stopping};
 use crate::training::{Plan, Snapshot, State};
@@ -83,7 +83,7 @@ struct StoredState {
 /// The details of a checkpoint as text.
 pub(crate) fn describe(plan: &Plan, state: &State) -> Result<String, Error> {
     Ok(to_json(&Details {
-        model_version: Model::KIND.version,
+        model_version: plan.data.encoder.version as u32,
         recipe: plan.network.recipe.into(),
         tuning: plan.tuning.into(),
         max_categories: plan.category_cap,
@@ -157,14 +157,14 @@ fn spread_tensor(ranks: &Ranks, bytes: &mut Buffer<u8>) -> Result<(), Error> {
 
 fn parse(text: &str, mut found: Weights) -> Result<Checkpoint, Flaw> {
     let details: Details = from_json(text)?;
-    if details.model_version != Model::KIND.version {
+    let Some(version) = Version::of_number(details.model_version) else {
         return Err(Flaw::Content(format!(
-            "it trains a model of format version {}, and this halfstep trains version {}",
+            "it trains a model of format version {}, and this halfstep trains versions up to {}",
             details.model_version,
             Model::KIND.version
         )));
-    }
-    let encoder = details.encoder.restore(&mut found)?;
+    };
+    let encoder = details.encoder.restore(version, &mut found)?;
     let shares = take_values(&mut found, SHARES)?;
     if shares.len() != encoder.sizes().table_rows {
         return Err(contradiction());

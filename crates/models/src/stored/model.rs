@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use halfstep_graph::Executable;
-use halfstep_io::tensors;
+use halfstep_io::tensors::{self, Kind};
 use halfstep_kernels::DefaultFloatMode;
 use serde::{Deserialize, Serialize};
 
 use super::encoder::{StoredEncoder, encoder_tensors};
 use super::network::StoredRecipe;
 use super::{Flaw, StoredEpoch, Weights, by_name, from_json, to_json, variable};
-use crate::data::Encoder;
+use crate::data::{Encoder, Version};
 use crate::options::Recipe;
 use crate::training::State;
 use crate::{Error, Model};
@@ -43,7 +43,8 @@ pub(crate) fn save(
         history: state.history.iter().map(Into::into).collect(),
         best_epoch: state.best_epoch,
     };
-    Ok(tensors::save(path, Model::KIND, to_json(&details), all)?)
+    let kind = Kind { version: encoder.version as u32, ..Model::KIND };
+    Ok(tensors::save(path, kind, to_json(&details), all)?)
 }
 
 impl Model {
@@ -51,15 +52,16 @@ impl Model {
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let _mode = DefaultFloatMode::enter();
         let path = path.as_ref();
-        let (text, found) = tensors::load(path, Self::KIND)?;
-        parse(&text, by_name(found)).map_err(|flaw| flaw.in_file(path))
+        let contents = tensors::load_with_version(path, Self::KIND, Version::One as u32)?;
+        let version = Version::of_number(contents.version).expect("no other version is loaded");
+        parse(&contents.details, version, by_name(contents.tensors)).map_err(|flaw| flaw.in_file(path))
     }
 }
 
-fn parse(text: &str, mut weights: Weights) -> Result<Model, Flaw> {
+fn parse(text: &str, version: Version, mut weights: Weights) -> Result<Model, Flaw> {
     let details: Details = from_json(text)?;
     Ok(Model {
-        encoder: details.encoder.restore(&mut weights)?,
+        encoder: details.encoder.restore(version, &mut weights)?,
         recipe: details.recipe.checked().map_err(Flaw::Content)?,
         history: details.history.into_iter().map(Into::into).collect(),
         best_epoch: details.best_epoch,

@@ -4,7 +4,7 @@ use halfstep_graph::{DType, Executable, Graph};
 use serde::{Deserialize, Serialize};
 
 use super::to_json;
-use crate::data::Sizes;
+use crate::data::{Sizes, Version};
 use crate::network::{Network, Tuning};
 use crate::options::Recipe;
 use crate::{Architecture, Error, Options};
@@ -118,6 +118,9 @@ struct Note {
     replicas: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     tuning: Option<StoredTuning>,
+    /// The format version of the model. It is left out for version 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    model_version: Option<u32>,
 }
 
 /// The note's text for a network that predicts or, with a `tuning`, trains.
@@ -127,6 +130,7 @@ pub(crate) fn describe(network: Network, tuning: Option<Tuning>) -> String {
         sizes: network.sizes.into(),
         replicas: network.replicas,
         tuning: tuning.map(Into::into),
+        model_version: Some(network.version as u32).filter(|_| network.version != Version::One),
     })
 }
 
@@ -152,5 +156,12 @@ fn read_note(executable: &Executable, command: &str) -> Result<(Network, Option<
     let text = executable.note(command).ok_or_else(foreign)?;
     let note: Note = serde_json::from_str(text).map_err(|_| foreign())?;
     let recipe = note.recipe.checked().map_err(Error::Option)?;
-    Ok((Network { recipe, sizes: note.sizes.into(), replicas: note.replicas }, note.tuning.map(Into::into)))
+    let number = note.model_version.unwrap_or(Version::One as u32);
+    let version = Version::of_number(number).ok_or_else(|| {
+        Error::Option(format!(
+            "the executable is for models of format version {number}, which need a later halfstep"
+        ))
+    })?;
+    let network = Network { version, recipe, sizes: note.sizes.into(), replicas: note.replicas };
+    Ok((network, note.tuning.map(Into::into)))
 }

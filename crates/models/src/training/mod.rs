@@ -22,7 +22,7 @@ use self::epochs::Run;
 pub(crate) use self::plan::Plan;
 use self::planner::Planner;
 pub(crate) use self::state::{Snapshot, State};
-use crate::data::Part;
+use crate::data::{Part, Version};
 use crate::network::Tuning;
 use crate::stored::network::StoredSizes;
 use crate::{Error, Options, Report, Watcher, page, stored};
@@ -116,8 +116,8 @@ impl<'a> Training<'a> {
         Self { ranks, ..self }
     }
 
-    /// Takes the first pass. `compiled_tuning` is that of an executable that was loaded.
-    fn prepare(&mut self, compiled_tuning: Option<Tuning>) -> Result<&Plan, Error> {
+    /// Takes the first pass, for a model of this `version`. `compiled_tuning` is that of an executable that was loaded.
+    fn prepare(&mut self, version: Version, compiled_tuning: Option<Tuning>) -> Result<&Plan, Error> {
         let start = Instant::now();
         let checkpoint = self.find_checkpoint()?;
         let planner = Planner {
@@ -126,6 +126,7 @@ impl<'a> Training<'a> {
             options: self.options.clone(),
             replicas: self.replicas,
             compiled_tuning,
+            version,
             team: Team::new(self.options.threads).map_err(halfstep_graph::Error::from)?,
             watcher: self.watcher,
         };
@@ -138,7 +139,7 @@ impl<'a> Training<'a> {
         };
         room::require(0)?;
         let encoder = &plan.data.encoder;
-        self.watcher.columns(encoder.schema.label(), &encoder.classes.0[1], &encoder.columns());
+        self.watcher.columns(encoder.schema.label(), &encoder.classes.0[1], &encoder.describe_columns());
         let seconds = start.elapsed().as_secs_f64();
         Ok(&self.prepared.insert(Prepared { plan, resumed, seconds }).plan)
     }
@@ -183,7 +184,7 @@ impl Application for Training<'_> {
 
     fn build(&mut self, graph: &mut Graph) -> Result<(), Error> {
         let _mode = DefaultFloatMode::enter();
-        let plan = self.prepare(None)?;
+        let plan = self.prepare(Version::LATEST, None)?;
         Ok(plan.network.build(graph, Some(plan.tuning))?)
     }
 
@@ -198,7 +199,7 @@ impl Application for Training<'_> {
                 self.replicas, compiled.replicas
             )));
         }
-        let sizes = self.prepare(Some(tuning))?.network.sizes;
+        let sizes = self.prepare(compiled.version, Some(tuning))?.network.sizes;
         if sizes != compiled.sizes {
             return Err(Error::Option(format!(
                 "the data has the sizes {}, but the executable was compiled for {}",
@@ -262,7 +263,7 @@ fn report(plan: &Plan, run: &Run<'_, '_>, seconds: f64) -> Report {
         table: plan.network.recipe.table,
         label: encoder.schema.label().to_owned(),
         positive: encoder.classes.0[1].clone(),
-        columns: encoder.columns(),
+        columns: encoder.describe_columns(),
         history: run.state.history.clone(),
     }
 }

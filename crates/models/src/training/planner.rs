@@ -7,7 +7,7 @@ use halfstep_io::Escaped;
 use halfstep_kernels::Team;
 
 use super::{Plan, Snapshot};
-use crate::data::{DataSet, Part};
+use crate::data::{DataSet, FirstPass, Part, Version};
 use crate::network::{Network, Tuning};
 use crate::options::adopt;
 use crate::stored::checkpoint::{Checkpoint, Description, Source, hashes_of_version_1};
@@ -23,6 +23,8 @@ pub(super) struct Planner<'a> {
     pub(super) replicas: usize,
     /// The tuning of an executable that was loaded.
     pub(super) compiled_tuning: Option<Tuning>,
+    /// The format version of the model that a run from the beginning trains.
+    pub(super) version: Version,
     pub(super) team: Team,
     pub(super) watcher: &'a dyn Watcher,
 }
@@ -30,7 +32,7 @@ pub(super) struct Planner<'a> {
 impl Planner<'_> {
     /// For a run that starts from the beginning.
     pub(super) fn fresh(self) -> Result<Plan, Error> {
-        let data = DataSet::read(self.file, &self.options, self.team.clone(), self.watcher)?;
+        let data = self.first_pass().read(self.version)?;
         let tuning = match self.compiled_tuning {
             Some(tuning) => tuning,
             None => Tuning::new(data.width()?, data.encoder.sizes().numbers),
@@ -49,7 +51,7 @@ impl Planner<'_> {
         let data = match checkpoint.source {
             Source::Described(description) => self.read_as_described(*description)?,
             Source::Hashed(hashes) => {
-                let data = DataSet::read(self.file, &self.options, self.team.clone(), self.watcher)?;
+                let data = self.first_pass().read(Version::One)?;
                 if hashes_of_version_1(&data)? != hashes {
                     return Err(self.refuse(OTHER_DATA));
                 }
@@ -71,16 +73,14 @@ impl Planner<'_> {
         if !description.encoding.encoder.follows(&self.options) {
             return Err(self.refuse(OTHER_DATA));
         }
-        match DataSet::read_again(
-            self.file,
-            description.encoding,
-            &self.options,
-            self.team.clone(),
-            self.watcher,
-        )? {
+        match self.first_pass().read_again(description.encoding)? {
             Some(data) if data.fingerprint == description.fingerprint => Ok(data),
             _ => Err(self.refuse(OTHER_DATA)),
         }
+    }
+
+    fn first_pass(&self) -> FirstPass<'_> {
+        FirstPass { path: self.file, options: &self.options, team: self.team.clone(), watcher: self.watcher }
     }
 
     fn adopt_options(&mut self, description: &Description) -> Result<(), Contradiction> {
@@ -99,7 +99,7 @@ impl Planner<'_> {
         let training_rows = data.rows(Part::Training);
         let recipe = self.options.recipe(training_rows, sizes.slots);
         Plan {
-            network: Network { recipe, sizes, replicas: self.replicas },
+            network: Network { version: data.encoder.version, recipe, sizes, replicas: self.replicas },
             tuning,
             category_cap: self.options.category_cap(),
             held_out_share: self.options.held_out_share(),
