@@ -8,7 +8,14 @@ import scipy.sparse
 import halfstep
 
 DENSE = np.array([[4.0, 0, 1, 0, 0, 2], [0, 0, 0, -3, 0, 0], [7, 5, 0, 0, 0, 0], [0, 0, 0, 0, 1, 9]])
-MATRICES = [DENSE, DENSE * (1 - 0.5j), DENSE.astype(np.float32), DENSE.astype(np.int16), DENSE != 0, 0 * DENSE]
+MATRICES = [
+    DENSE,
+    DENSE * (1 - 0.5j),
+    DENSE.astype(np.float32),
+    DENSE.astype(np.int16),
+    DENSE != 0,
+    0 * DENSE,
+]
 
 
 def assert_reads(path, expected):
@@ -22,7 +29,11 @@ def test_arrays_of_an_npz_are_chosen_by_name(tmp_path, save):
     for number, matrix in enumerate(MATRICES):
         assert_reads(f"{path}:arr_{number}", matrix)
     assert_reads(f"{path}:fortran", DENSE)
-    for suffix, message in [("", "several arrays"), (":names", "array of strings"), (":cube", "3 dimensions")]:
+    for suffix, message in [
+        ("", "several arrays"),
+        (":names", "array of strings"),
+        (":cube", "3 dimensions"),
+    ]:
         with pytest.raises(ValueError, match=message):
             halfstep.read_matrix(f"{path}{suffix}")
 

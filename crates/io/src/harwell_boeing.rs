@@ -12,8 +12,8 @@ use crate::{Complex64, Order};
 
 /// Whether `head`, the start of a file, has the line of counts and the line of the type and sizes.
 pub(crate) fn is_header(head: &[u8]) -> bool {
-    let head = String::from_utf8_lossy(head);
-    let lines: Vec<_> = head.lines().take(4).collect();
+    let head = String::from_utf8_lossy(head).replace("\r\n", "\n");
+    let lines: Vec<_> = head.split(['\r', '\n']).take(4).collect();
     let [_, counts, sizes, formats] = lines[..] else { return false };
     counts.split_whitespace().all(is_digits) && Sizes::parse(sizes).is_some() && formats.contains('(')
 }

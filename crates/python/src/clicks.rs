@@ -41,14 +41,14 @@ pub(crate) fn train(
 }
 
 #[pyfunction]
-pub(crate) fn predict(
-    py: Python<'_>,
+pub(crate) fn predict<'py>(
+    py: Python<'py>,
     model: PathBuf,
     file: PathBuf,
     options: &str,
     threads: Option<usize>,
     gpu: Option<usize>,
-) -> PyResult<(Bound<'_, PyArray1<f32>>, Told)> {
+) -> PyResult<(Bound<'py, PyArray1<f32>>, Told)> {
     let options: InputOptions = serde_json::from_str(options).map_err(bad_input)?;
     let ((scores, report), notes) = watched(py, |watcher| {
         let model = Model::load(&model)?;

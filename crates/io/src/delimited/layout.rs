@@ -1,8 +1,9 @@
 //! Works out from the first lines of a matrix where its values start, and whether its rows carry labels.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use crate::error::{Fault, ReadErrorKind};
+use crate::number::is_digits;
 use crate::tabular::{
     Content, Form, Heading, Line, Look, Role, SampledRow, Separator, Split, counts_from, matrix_cells,
 };
@@ -70,7 +71,7 @@ fn role(rows: &[SampledRow], index: usize, width: usize) -> Role {
         return Role::Header;
     }
     // A spreadsheet leaves an empty cell below a title. At the very top it is how pandas writes NaN.
-    if row.text == "\"\"" && index > 0 {
+    if index > 0 && (row.text == "\"\"" || are_units(row)) {
         return Role::Title;
     }
     match is_text(row, width) {
@@ -78,6 +79,12 @@ fn role(rows: &[SampledRow], index: usize, width: usize) -> Role {
         true => Role::Title,
         false => Role::Row,
     }
+}
+
+/// Such as `,$,%`, which has no word.
+fn are_units(row: &SampledRow) -> bool {
+    let is_unit = |cell: &str| cell.is_empty() || ["$", "€", "£", "%", "°", "-"].contains(&cell);
+    cells(row).all(is_unit) && cells(row).any(|cell| !["", "-"].contains(&cell))
 }
 
 /// Whether `row` is a title or a header, above rows of `width` cells. In doubt it is a row, since a faulty
@@ -114,9 +121,11 @@ fn is_numbered_header(header: &SampledRow, rows: &[SampledRow]) -> bool {
     let has_words = labels.clone().all(|label| Look::of(label) == Look::Word);
     let is_of_pandas =
         corner.is_empty() && counts_up(names.clone()) && (counts_up(labels.clone()) || has_words);
-    // A square table names its rows as it names its columns.
-    let repeats_labels =
-        rows.len() > 1 && rows.len() < header.cells && names.zip(labels).all(|(a, b)| a == b);
+    // A square table names its rows as it names its columns. So does a symmetric matrix with a typo in its corner.
+    let are_keys = corner.len() > 1 && names.clone().all(is_digits);
+    let are_distinct = names.clone().collect::<HashSet<_>>().len() + 1 == header.cells;
+    let is_square = rows.len() > 1 && rows.len() < header.cells;
+    let repeats_labels = are_keys && is_square && are_distinct && names.zip(labels).all(|(a, b)| a == b);
     is_of_pandas || repeats_labels
 }
 
@@ -145,8 +154,9 @@ fn classify_header(header: Option<&SampledRow>, rows: &[&SampledRow], width: usi
     };
     let names: Vec<&str> = cells(header).collect();
     let has_words = all_labels(|label| Look::of(label).may_be_label());
-    let is_index =
-        |name: &str| INDEX_NAMES.contains(&name.to_lowercase().as_str()) && counts_up(labels.clone());
+    let is_index = |name: &str| {
+        rows.len() > 1 && INDEX_NAMES.contains(&name.to_lowercase().as_str()) && counts_up(labels.clone())
+    };
     let is_square_table = rows.len() > 1 && names.iter().skip(1).zip(labels.clone()).all(|(a, b)| *a == b);
     match names[..] {
         ["" | "Unnamed: 0", ref rest @ ..] if names.len() == width && !rest.contains(&"") => {

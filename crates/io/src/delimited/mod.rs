@@ -12,6 +12,7 @@ use std::io::{self, Write};
 use self::layout::Layout;
 use self::table::Table;
 use crate::Matrix;
+use crate::containers::octave;
 use crate::draft::Draft;
 use crate::error::{Fault, ReadErrorKind};
 use crate::limits::MATRIX_COLUMNS;
@@ -65,6 +66,11 @@ pub(crate) fn read(mut lines: Lines<'_>) -> Result<Draft, Fault> {
 /// Moves to the next line that holds more than separators or a comment.
 fn advance(lines: &mut Lines<'_>) -> Result<bool, Fault> {
     while lines.advance()? {
+        if octave::attribute(lines.text(), "nnz").is_some() || lines.text().starts_with("# base, limit") {
+            let format =
+                "Octave's text for a sparse matrix or a range, below other lines that must be removed";
+            return Err(ReadErrorKind::OtherFormat(format).at(lines.number()));
+        }
         let text = before_comment(lines.text());
         // This is how pandas writes NaN in a single column.
         let is_empty_cell = text == "\"\"";

@@ -18,6 +18,8 @@ pub(super) struct Table {
     separator: Separator,
     heading: Heading,
     repeated_heading: LineTally,
+    /// The rows with a label such as `Total`.
+    totals: LineTally,
     header: Header,
     matrix: Draft,
     numbers: Numbers,
@@ -39,6 +41,7 @@ impl Table {
             separator,
             heading,
             repeated_heading: LineTally::default(),
+            totals: LineTally::default(),
             header,
             matrix: Draft { notes, ..Draft::empty() },
             numbers: Numbers::with_groups(),
@@ -60,6 +63,9 @@ impl Table {
         }
         self.one_column.weigh(row, line);
         let labels = usize::from(self.header == Header::RowLabels);
+        if labels == 1 && matrix_cells(row, self.separator).next().is_some_and(|label| is_total(label.text)) {
+            self.totals.add(line);
+        }
         let mut found = 0;
         for (column, cell) in matrix_cells(row, self.separator).enumerate().skip(labels) {
             if cell.text.is_empty() {
@@ -123,6 +129,7 @@ impl Table {
         let note = self.one_column.finish(self.matrix.rows == self.matrix.columns)?;
         self.matrix.notes.extend(note);
         self.matrix.notes.extend(self.repeated_heading.note("a repeated title or header is skipped"));
+        self.matrix.notes.extend(self.totals.note("a row of totals is taken as a row of the matrix"));
         let on_marks =
             self.numbers.settle(&mut self.matrix.values, self.separator == Separator::SEMICOLON)?;
         self.matrix.notes.extend(on_marks);
@@ -181,6 +188,10 @@ impl Table {
             );
         }
     }
+}
+
+fn is_total(label: &str) -> bool {
+    ["total", "totals", "grand total", "sum", "all"].iter().any(|word| label.eq_ignore_ascii_case(word))
 }
 
 /// Grows by a sixteenth at a time, as doubling would ask for far more than the matrix needs. Allocators move

@@ -45,7 +45,9 @@ pub(crate) struct SampledRow {
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 struct Merit {
     /// For a matrix, the rows that come out as numbers.
-    numeric_rows: usize,
+    plain_rows: usize,
+    /// For a matrix, the last rows that come out as a label and numbers.
+    labelled_rows: usize,
     /// For a data set, and never for spaces. They are within many cells, so they separate only if nothing else does.
     splits_most_rows: bool,
     has_several_columns: bool,
@@ -74,24 +76,49 @@ impl Split {
     }
 
     fn new(sample: &VecDeque<Line>, separator: Separator, content: Content, width: Option<usize>) -> Self {
-        let rows = match content {
-            Content::Matrix => sample.iter().map(|line| SampledRow::of_matrix(line, separator)).collect(),
+        match content {
+            Content::Matrix => Self::of_matrix(sample, separator),
             Content::DataSet { unescapes_always } => {
-                rows_of_data_set(sample.clone(), QuoteRules { separator, width, unescapes_always })
+                Self::of_data_set(sample, QuoteRules { separator, width, unescapes_always })
             }
+        }
+    }
+
+    fn of_matrix(sample: &VecDeque<Line>, separator: Separator) -> Self {
+        let rows: Vec<_> = sample.iter().map(|line| SampledRow::of_matrix(line, separator)).collect();
+        let plain = plain_rows(&rows, separator);
+        let labelled = rows.iter().rev().take_while(|row| is_labelled(row)).count();
+        let (above, last_rows) = rows.split_at(rows.len() - labelled);
+        // One plain row above labelled ones is a header of numbers.
+        let has_labels = labelled > 0 && plain.len() <= 1;
+        let numeric = if has_labels { last_rows.iter().rev().collect() } else { plain.clone() };
+        let width = numeric.first().map_or_else(|| usual_widths(&rows)[0], |row| row.cells);
+        let has_several_values = |row: &&SampledRow| {
+            matrix_cells(&row.text, separator).filter(|cell| !cell.text.is_empty()).nth(1).is_some()
         };
-        let numeric = if content == Content::Matrix { numeric_rows(&rows, separator) } else { Vec::new() };
-        let width =
-            width.or(numeric.first().map(|first| first.cells)).unwrap_or_else(|| usual_widths(&rows)[0]);
-        let agreeing = rows.iter().filter(|row| row.cells == width).count();
-        let has_several_columns = width > 1 || numeric.iter().any(|row| row.cells > 1);
-        let splits_most_rows = has_several_columns && 2 * agreeing > rows.len();
+        // A label may hold any separator, so its header must agree too.
+        let header = above.last().filter(|_| has_labels);
+        let witnesses = if numeric.is_empty() { rows.iter().collect() } else { numeric.clone() };
         let merit = Merit {
-            numeric_rows: numeric.len(),
-            splits_most_rows: splits_most_rows
-                && content != Content::Matrix
-                && separator != Separator::Spaces,
-            has_several_columns,
+            plain_rows: plain.len(),
+            labelled_rows: last_rows.iter().filter(|row| row.cells == width).count(),
+            splits_most_rows: false,
+            has_several_columns: numeric.is_empty() && width > 1 || numeric.iter().any(has_several_values),
+            agreeing: witnesses.into_iter().chain(header).filter(|row| row.cells == width).count(),
+        };
+        Self { separator, rows, width, merit }
+    }
+
+    fn of_data_set(sample: &VecDeque<Line>, rules: QuoteRules) -> Self {
+        let separator = rules.separator;
+        let rows = rows_of_data_set(sample.clone(), rules);
+        let width = rules.width.unwrap_or_else(|| usual_widths(&rows)[0]);
+        let agreeing = rows.iter().filter(|row| row.cells == width).count();
+        let merit = Merit {
+            plain_rows: 0,
+            labelled_rows: 0,
+            splits_most_rows: width > 1 && 2 * agreeing > rows.len() && separator != Separator::Spaces,
+            has_several_columns: width > 1,
             agreeing,
         };
         Self { separator, rows, width, merit }
@@ -108,8 +135,7 @@ fn best_separator(sample: &VecDeque<Line>, content: Content) -> Separator {
     }
     // Above one column of numbers, spaces tell the words of a title from a value with a remark.
     let [.., of_spaces] = merits;
-    let is_one_column =
-        !merits[best].has_several_columns && of_spaces.numeric_rows == merits[best].numeric_rows;
+    let is_one_column = !merits[best].has_several_columns && of_spaces.plain_rows == merits[best].plain_rows;
     if content == Content::Matrix && is_one_column { Separator::Spaces } else { CANDIDATES[best] }
 }
 
@@ -153,24 +179,24 @@ fn usual_widths(rows: &[SampledRow]) -> Vec<usize> {
     widths
 }
 
-/// The rows of a matrix that hold only values, or else those that do so after a label.
-fn numeric_rows(rows: &[SampledRow], separator: Separator) -> Vec<&SampledRow> {
-    let holds_values = |row: &SampledRow, labels: usize| {
-        let mut cells = matrix_cells(&row.text, separator).skip(labels);
-        row.cells > labels && cells.all(|cell| cell.text.is_empty() || is_value(cell, separator))
-    };
-    let has_label = |row: &SampledRow| {
-        let first = matrix_cells(&row.text, separator).next();
-        first.is_some_and(|first| Look::of(first.text).may_be_label())
-    };
+/// The rows of a matrix that hold only values.
+fn plain_rows(rows: &[SampledRow], separator: Separator) -> Vec<&SampledRow> {
     let plain: Vec<_> = rows.iter().filter(|row| holds_values(row, 0)).collect();
     // A tab before every row is indentation. Before the first alone, it is the empty corner of a header.
-    if separator == Separator::TAB && plain.len() > 1 && plain.iter().all(|row| row.text.starts_with('\t')) {
-        return Vec::new();
-    }
-    let labelled: Vec<_> = rows.iter().filter(|row| has_label(row) && holds_values(row, 1)).collect();
-    let are_last = labelled.last().map(|row| row.line) > plain.last().map(|row| row.line);
-    if are_last && plain.len() <= 1 { labelled } else { plain }
+    let is_indented = separator == Separator::TAB && plain.iter().all(|row| row.text.starts_with('\t'));
+    if is_indented && plain.len() > 1 { Vec::new() } else { plain }
+}
+
+/// Whether a row of a matrix holds a label and then values.
+fn is_labelled(row: &SampledRow) -> bool {
+    let first = matrix_cells(&row.text, row.dialect.separator).next();
+    first.is_some_and(|first| Look::of(first.text).may_be_label()) && holds_values(row, 1)
+}
+
+fn holds_values(row: &SampledRow, labels: usize) -> bool {
+    let separator = row.dialect.separator;
+    let mut cells = matrix_cells(&row.text, separator).skip(labels);
+    row.cells > labels && cells.all(|cell| cell.text.is_empty() || is_value(cell, separator))
 }
 
 fn is_value(cell: Cell<'_>, separator: Separator) -> bool {

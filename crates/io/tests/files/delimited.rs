@@ -101,6 +101,9 @@ fn a_faulty_first_row_is_no_header() {
         assert_refused(format!("{first}\n3\n4\n"), "line 1: ");
     }
     assert_refused("Stiffness matrix\nx 2 3\n4 5 6\n7 8 9\n", "line 2: \"x\"");
+    assert_refused("x,2,3\n2,5,6\n3,6,9\n", "line 1: \"x\"");
+    assert_reads("Run 3\n1.5\t2\n", &A[..1], "title");
+    assert_reads("1.5\n\t3\n", &[[1.5], [3.0]], "");
     assert_refused(",1,2\n4,5,6\n7,8,9\n", "line 1: the cell in column 1 is empty");
 }
 
@@ -137,6 +140,7 @@ fn a_header_may_have_two_rows_and_may_be_repeated() {
     assert_reads("u,v\nmm,kN\n1.5,2\n3,5\n", A, "lines 1 to 2 are taken as a header");
     assert_reads("u,v\n1.5,2\n\u{feff}u,v\n3,5\n", A, "line 3: a repeated title or header");
     assert_reads("Part\nn,u,v\na,1.5,2\nPart\nn,u,v\nb,3,5\n", A, "lines 4, 5: a repeated");
+    assert_reads("n,u,v\n,$,%\na,1.5,2\nTotal,3,5\n", A, "line 4: a row of totals");
     assert_refused("u,v\n1.5,2\nv,u\n3,5\n", "line 3");
 }
 

@@ -50,5 +50,6 @@ fn values_must_match_the_comments() {
         "line 7: row index \"0\"",
     );
     assert_refused(file("range", "# base, limit, increment\n0 1e300 1"), "needs");
+    assert_refused(format!("Loads\n{}", file("range", "# base, limit, increment\n1 5 1")), "Octave's text");
     assert_reads("# name: beam\n# type: steel\n1 2\n", &[[1.0, 2.0]], "");
 }

@@ -116,7 +116,8 @@ impl ScoringGuide<'_> {
             }
             is_empty = false;
             // "12x" is a typo, and "x12" is a name.
-            let is_name = cell.trim_start_matches(['(', '[']).starts_with(char::is_alphabetic);
+            let is_name =
+                !cell.contains(|c: char| c.is_ascii_digit()) || cell.starts_with(char::is_alphabetic);
             has_word_for_number |= !self.encoder.takes_words(column) && is_name;
         }
         match (is_empty, has_word_for_number) {

@@ -49,7 +49,9 @@ impl Profile<'_> {
     /// A doubtful column gets only its likelier encoding unless it `may_have_both`.
     pub(super) fn infer(&self, may_have_both: bool) -> Result<Use, StrayWord> {
         let is_time = self.scale != Scale::Amount;
-        if self.values.is_empty() || is_named_as_id(self.name) && !self.signs.has_unit {
+        // Among lists of IDs, some look like numbers with thousands separators.
+        let has_lists = self.signs.has_list && self.signs.has_groups;
+        if self.values.is_empty() || (is_named_as_id(self.name) || has_lists) && !self.signs.has_unit {
             return Ok(Use::Category);
         }
         if self.has_stray_words() && !self.signs.has_unit && !is_time && !self.signs.has_long_integer {

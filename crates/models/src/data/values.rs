@@ -63,6 +63,8 @@ pub(super) struct Signs {
     pub(super) has_long_integer: bool,
     /// An integer with thousands separators, which has got the hash of its digits.
     pub(super) has_groups: bool,
+    /// A word such as `7,15,120`.
+    pub(super) has_list: bool,
 }
 
 /// Reads one column of one file.
@@ -155,6 +157,9 @@ impl ValueReader {
                 time.map(|time| moment::pack(time, origin))
             }
         };
+        if number.is_none() {
+            self.signs.has_list |= cell.text().bytes().all(|byte| byte.is_ascii_digit() || byte == b',');
+        }
         number.unwrap_or(WORD)
     }
 
