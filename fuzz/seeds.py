@@ -24,7 +24,8 @@ TEXTS = {
         ",0,1\n0,(1+2j),3j\n1,1 - 2im,0.15-100\n",
         " (1.0,2.0)\t(3,4)\n (5,6)\t(7,8)\n",
         "node,a,b\nmm,mm,mm\na,1,234.5\t4,500\nnode,a,b\nb,2,3\n",
-        "# name: s\n# type: scalar struct\n# ndims: 2\n 1 1\n# length: 1\n# name: v\n# type: sparse complex matrix\n"
+        "# name: s\n# type: scalar struct\n# ndims: 2\n 1 1\n# length: 1\n"
+        "# name: v\n# type: sparse complex matrix\n"
         "# nnz: 1\n# rows: 2\n# columns: 2\n1 2 (3,4)\n# name: x\n# type: scalar\n1\n",
         "# name: r\n# type: double_range\n# base, limit, increment\n0 3 0.5\n",
         "# name: p\n# type: permutation matrix\n# size: 2\n# orient: c\n2\n1\n",

@@ -228,7 +228,8 @@ impl ValueReader {
         let filled = cell.column().filter(|own| !is_missing(own.text()));
         let judged: Vec<_> = filled.clone().take(CELLS_JUDGED).collect();
         let are_written_times = 2 * judged.iter().filter(|own| is_time(own.text())).count() > judged.len();
-        if !are_written_times && !(self.may_be_unix_times && are_unix_times(filled)) {
+        let are_times = are_written_times || self.may_be_unix_times && are_unix_times(filled);
+        if !are_times {
             return Scale::Amount;
         }
         let mut times: Vec<_> = judged.into_iter().filter_map(|own| self.time(own)).collect();
