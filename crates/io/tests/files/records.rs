@@ -181,6 +181,8 @@ proptest! {
         separator in select(&[",", ";", "\t"][..]),
         escape in select(&["\"\"", "\\\""][..]),
     ) {
+        // With a backslash before it, such a quote could end its cell, and then its line could be a row.
+        prop_assume!(!texts.iter().any(|text| text.contains('\n') && text.contains(&format!("\"{separator}"))));
         let line = |(row, text): (usize, &String)| format!("{row}{separator}\"{}\"{separator}7\n", text.replace('"', escape));
         let lines: String = texts.iter().enumerate().map(line).collect();
         let (rows, _) = read_records(&format!("y{separator}a{separator}n\n{lines}"), &Header(Some(true)))?;
