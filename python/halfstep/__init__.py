@@ -4,13 +4,14 @@ import importlib
 from types import ModuleType
 
 from . import _threadpool, graph
-from ._clicks import Prediction, Training, predict, train
+from ._clicks import Training, train
 from ._derived import inv, slogdet
 from ._embedding import adagrad, embedding_bag, rowwise_adagrad, rowwise_adam, sgd
 from ._factorization import Factorization, factor
 from ._files import InputWarning, read_matrix
 from ._gpu import Adapter, adapters
 from ._least_squares import LeastSquaresReport, lstsq
+from ._model import Model, Prediction, predict
 from ._native import VERSION as _VERSION
 from ._report import AccuracyWarning, Attempt, Report, Usage
 from ._solver import solve
@@ -26,6 +27,7 @@ __all__ = [
     "Factorization",
     "InputWarning",
     "LeastSquaresReport",
+    "Model",
     "Prediction",
     "Report",
     "Training",

@@ -1,29 +1,29 @@
-"""Click models: from a file of labelled rows to a model, and from a model to scores."""
+"""Trains click models on labelled rows."""
 
 import json
 import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, overload
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import _native
-from ._arguments import check_threads
+from ._data import Data, Path, native_data
 from ._files import InputWarning
 from ._gpu import adapter_number
 
-Path = str | os.PathLike[str]
 Columns = str | int | Sequence[str | int]
 Decimal = Literal["point", "comma"]
 Dates = Literal["dmy", "mdy"]
 
+_PASSED_APART = ("file", "output", "valid", "device")
+
 
 @dataclass(frozen=True)
 class Training:
-    """The fields of `halfstep train --json`. auc and log_loss are the saved model's in validation."""
+    """The fields of `halfstep train --json`. Its metrics are those of the best epoch, in validation."""
 
     rows: int
     validation_rows: int
@@ -42,38 +42,35 @@ class Training:
     device: str = "cpu"
     adapter: str | None = None
     transferred_bytes: int | None = None
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """The fields of `halfstep predict --json`. The scores are the probability of the class `positive`."""
-
-    rows: int
-    labelled_rows: int
-    auc: float | None
-    log_loss: float | None
-    unseen: int
-    device: str = "cpu"
-    adapter: str | None = None
-    transferred_bytes: int | None = None
-    positive: str = ""
+    task: str = "binary"
+    pairs: bool = False
+    closing_epochs: int = 0
+    rmse: float | None = None
+    base_rate: float | None = None
+    validation_positives: int | None = None
 
 
 def train(
-    file: Path,
+    file: Data,
     output: Path,
     *,
     label: str | int | None = None,
+    task: Literal["binary", "regression"] | None = None,
+    weight: str | int | None = None,
     positive: str | int | bool | None = None,
     header: bool | None = None,
     decimal: Decimal | None = None,
     dates: Dates | None = None,
     categorical: Columns = (),
     numeric: Columns = (),
+    multi: Columns = (),
     drop: Columns = (),
     max_categories: int | None = None,
-    valid: Path | None = None,
+    valid: Data | None = None,
     holdout: float | None = None,
+    holdout_by: str | int | None = None,
+    init: Path | None = None,
+    pairs: bool | None = None,
     arch: Literal["fm", "deepfm", "dlrm"] | None = None,
     table: Literal["f16", "bf16", "f32"] | None = None,
     dim: int | None = None,
@@ -91,6 +88,9 @@ def train(
 ) -> Training:
     """Train a click model on file, and write it to output. The options are the flags of `halfstep train`.
 
+    file may be a path of a file or a folder, a list of those, or the rows themselves: a frame of pandas or
+    Polars or any other that Arrow can read, a list of dicts, or a dict of columns. So may valid.
+
     A column is given by its name, or by its number from 1. Ctrl-C leaves a checkpoint for `resume=True`.
 
     Warns:
@@ -102,69 +102,28 @@ def train(
         OSError: for a file that cannot be read or written.
         numpy.linalg.LinAlgError: if training diverges. An earlier model is then as it was.
     """
-    options = {name: value for name, value in locals().items() if name not in ("file", "output", "device")}
-    options["label"] = None if label is None else str(label)
-    options["positive"] = None if positive is None else str(positive)
-    for name in ("categorical", "numeric", "drop"):
+    options = {name: value for name, value in locals().items() if name not in _PASSED_APART}
+    for name in ("label", "positive", "weight", "holdout_by"):
+        options[name] = None if options[name] is None else str(options[name])
+    for name in ("categorical", "numeric", "multi", "drop"):
         options[name] = list(map(str, [options[name]] if np.isscalar(options[name]) else options[name]))
-    text = json.dumps(options, allow_nan=False, default=_plain)
-    return Training(
-        **_fields(*_native.train(os.fspath(file), os.fspath(output), text, adapter_number(device)))
+    validation = None if valid is None else native_data(valid)
+    fields, notes = _native.train(
+        native_data(file), os.fspath(output), as_json(options), validation, adapter_number(device)
     )
+    warn_of(notes, stacklevel=2)
+    return Training(**json.loads(fields))
 
 
-@overload
-def predict(
-    model: Path,
-    file: Path,
-    threads: int | None = ...,
-    *,
-    header: bool | None = ...,
-    decimal: Decimal | None = ...,
-    dates: Dates | None = ...,
-    device: str = ...,
-    report: Literal[False] = ...,
-) -> NDArray[np.float32]: ...
-@overload
-def predict(
-    model: Path,
-    file: Path,
-    threads: int | None = ...,
-    *,
-    header: bool | None = ...,
-    decimal: Decimal | None = ...,
-    dates: Dates | None = ...,
-    device: str = ...,
-    report: Literal[True],
-) -> tuple[NDArray[np.float32], Prediction]: ...
-def predict(
-    model: Path,
-    file: Path,
-    threads: int | None = None,
-    *,
-    header: bool | None = None,
-    decimal: Decimal | None = None,
-    dates: Dates | None = None,
-    device: str = "cpu",
-    report: bool = False,
-) -> NDArray[np.float32] | tuple[NDArray[np.float32], Prediction]:
-    """The probability of the positive class for each row of file, which needs no labels.
+def as_json(options: dict[str, Any]) -> str:
+    return json.dumps(options, allow_nan=False, default=_plain)
 
-    The options are the flags of `halfstep predict`. The report names the positive class.
-    """
-    options = json.dumps({"header": header, "decimal": decimal, "dates": dates}, default=_plain)
-    scores, told = _native.predict(
-        os.fspath(model), os.fspath(file), options, check_threads(threads), adapter_number(device)
-    )
-    prediction = Prediction(**_fields(*told))
-    return (scores, prediction) if report else scores
+
+def warn_of(notes: list[str], stacklevel: int) -> None:
+    """stacklevel is what the caller would give to `warnings.warn`."""
+    for note in notes:
+        warnings.warn(note, InputWarning, stacklevel=stacklevel + 1)
 
 
 def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else os.fspath(value)
-
-
-def _fields(report: str, notes: list[str]) -> Any:
-    for note in notes:
-        warnings.warn(note, InputWarning, stacklevel=3)
-    return json.loads(report)

@@ -11,6 +11,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ._click_estimators import ClickClassifier, ClickRegressor
 from ._least_squares import fit, lstsq
 from ._matrices import Array, warn
 from ._report import AccuracyWarning
@@ -19,7 +20,7 @@ from ._solver import solve
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-__all__ = ["KernelRidge", "LinearRegression", "Ridge"]
+__all__ = ["ClickClassifier", "ClickRegressor", "KernelRidge", "LinearRegression", "Ridge"]
 
 
 class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]

@@ -5,6 +5,7 @@
 mod arguments;
 mod demo;
 mod devices;
+mod export;
 mod failure;
 mod hpl;
 mod inspect;
@@ -17,6 +18,7 @@ mod predict;
 mod progress;
 mod run;
 mod runtime;
+mod scores;
 mod solve;
 mod solving;
 mod summary;
@@ -46,7 +48,11 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
 fn execute(Arguments { command, mut common }: Arguments, job: Job) -> Result<(), Failure> {
     let needs_one_rank = matches!(
         command,
-        Command::Predict(_) | Command::Inspect(_) | Command::Devices | Command::Completions { .. }
+        Command::Predict(_)
+            | Command::Export(_)
+            | Command::Inspect(_)
+            | Command::Devices
+            | Command::Completions { .. }
     );
     if needs_one_rank && !job.ranks.is_first() {
         return Ok(());
@@ -67,6 +73,7 @@ fn execute(Arguments { command, mut common }: Arguments, job: Job) -> Result<(),
         Command::Hpl(arguments) => hpl::run(arguments, dat.as_ref(), &common),
         Command::Train(arguments) => train::run(arguments, &common),
         Command::Predict(arguments) => predict::run(arguments, &common),
+        Command::Export(arguments) => export::run(arguments, &common),
         Command::Demo(arguments) if arguments.problem == Problem::Clicks => {
             train::demo(arguments.rows, &common)
         }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use halfstep::clicks::Data;
 use halfstep::graph::Executable;
 use halfstep_io::check_paths;
 use halfstep_io::hpl::{Destination, Input};
@@ -67,16 +68,23 @@ impl Paths {
                 }
             }
             Command::Train(train) => {
-                paths.inputs.push(train.file.clone());
-                paths.inputs.extend(train.valid.clone());
+                paths.inputs.extend(Data::files(&train.files).paths());
+                paths.inputs.extend(Data::files(&train.valid).paths());
                 paths.outputs.push(train.output.clone());
+                // Tomorrow's model may take the place of today's.
+                let is_replaced = |init: &PathBuf| check_paths(&[init], &[&train.output]).is_err();
+                paths.inputs.extend(train.init.clone().filter(|init| !is_replaced(init)));
                 paths.outputs.push(train.output.with_added_extension("checkpoint"));
                 paths.outputs.extend(train.report.clone());
             }
             Command::Predict(predict) => {
                 paths.inputs.push(predict.model.clone());
-                paths.inputs.push(predict.file.clone());
+                paths.inputs.extend(Data::files(&predict.files).paths());
                 paths.outputs.extend(predict.output.clone());
+            }
+            Command::Export(export) => {
+                paths.inputs.push(export.model.clone());
+                paths.outputs.push(export.onnx.clone());
             }
             Command::Run(run) => {
                 paths.inputs.push(run.exe.clone());

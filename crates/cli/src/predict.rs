@@ -1,32 +1,33 @@
 //! `halfstep predict`.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, IsTerminal, Write};
 
-use halfstep::clicks::{Model, Prediction};
+use halfstep::clicks::{Data, Model, Prediction, Task};
 use halfstep_io::{OutputPath, Token};
-use halfstep_models::Predicting;
+use halfstep_models::{Scores, Scoring};
 
 use crate::arguments::{Common, Predict};
 use crate::failure::Failure;
 use crate::progress::Progress;
 use crate::runtime::drive;
+use crate::scores::ScoreWriter;
 use crate::summary::{figure, gpu_line, print};
 use crate::terminal::say;
 
 pub(crate) fn run(arguments: &Predict, common: &Common) -> Result<(), Failure> {
-    let Predict { model, file, output, input } = arguments;
-    let options = input.options();
+    let Predict { model, files, output, keep, input } = arguments;
+    let mut options = input.options();
+    options.keep.clone_from(keep);
+    let data = Data::files(files);
     let path = output.as_ref().map(OutputPath::check).transpose().map_err(Failure::bad_input)?;
     let model = Model::load(model)?;
     let score_into = |out: &mut (dyn Write + Send)| -> Result<Option<Prediction>, Failure> {
-        let mut out = BufWriter::new(out);
-        let mut sink = |scores: &[f32]| scores.iter().try_for_each(|score| writeln!(out, "{score}"));
-        let prediction = drive(
-            common,
-            common.runtime.load_exe.as_deref(),
-            Predicting { model: &model, file, watcher: &Progress::new(), sink: &mut sink }.with(&options),
-        )?;
-        out.flush().map_err(halfstep::clicks::Error::Scores)?;
+        let watcher = Progress::new();
+        let mut writer = ScoreWriter::new(out, keep, output.is_none() && io::stdout().is_terminal());
+        let sink = &mut |scores: Scores<'_>| writer.write(scores);
+        let scoring = Scoring { model: &model, data: &data, options: &options, watcher: &watcher, sink };
+        let prediction = drive(common, common.runtime.load_exe.as_deref(), scoring)?;
+        writer.finish(&watcher).map_err(halfstep::clicks::Error::Scores)?;
         Ok(prediction)
     };
     let prediction = match path.filter(|_| !common.runtime.compile_only) {
@@ -44,12 +45,18 @@ pub(crate) fn run(arguments: &Predict, common: &Common) -> Result<(), Failure> {
     };
     let Some(prediction) = prediction else { return Ok(()) };
 
+    let meaning = match model.task() {
+        Task::Regression => "the label's expected value".to_owned(),
+        _ => format!("the probability of {}", Token::new(&prediction.positive)),
+    };
     let mut lines = vec![
         ("rows", prediction.rows.to_string()),
-        ("scores", format!("the probability of {}", Token::new(&prediction.positive))),
+        ("scores", meaning),
         ("unseen", format!("{} cells with a new or rare category", prediction.unseen)),
     ];
-    if prediction.labelled_rows > 0 {
+    if prediction.rmse.is_some() {
+        lines.push(("RMSE", figure(prediction.rmse)));
+    } else if prediction.labelled_rows > 0 {
         lines.extend([("AUC", figure(prediction.auc)), ("log-loss", figure(prediction.log_loss))]);
     }
     lines.extend(gpu_line(&prediction.usage));

@@ -64,7 +64,13 @@ impl Watcher for Progress {
 
     fn columns(&self, label: &str, positive: &str, columns: &[Column]) {
         self.bar.suspend(|| {
-            say("label", format_args!("{}, positive when {}", Token::new(label), Token::new(positive)));
+            match positive {
+                "" => say("label", format_args!("{}, a number", Token::new(label))),
+                _ => say(
+                    "label",
+                    format_args!("{}, positive when {}", Token::new(label), Token::new(positive)),
+                ),
+            }
             for (kind, heading) in
                 [("number", "numbers, with their bins"), ("category", "categories, with their values")]
             {
@@ -86,9 +92,16 @@ impl Watcher for Progress {
     }
 
     fn epoch(&self, epoch: &Epoch) {
-        let validation =
-            epoch.log_loss.map(|loss| format!("; validation log-loss {loss:.4}, AUC {}", figure(epoch.auc)));
-        let text = format!("training log-loss {:.4}{}", epoch.train_log_loss, validation.unwrap_or_default());
+        let mut text = match epoch.train_rmse {
+            Some(error) => format!("training RMSE {error:.4}"),
+            None => format!("training log-loss {:.4}", epoch.train_log_loss),
+        };
+        if let Some(loss) = epoch.log_loss {
+            text += &format!("; validation log-loss {loss:.4}, AUC {}", figure(epoch.auc));
+        }
+        if let Some(error) = epoch.rmse {
+            text += &format!("; validation RMSE {error:.4}");
+        }
         self.bar.suspend(|| say(&format!("epoch {}", epoch.epoch), text));
     }
 }

@@ -96,8 +96,9 @@ pub mod gpu {
 /// ```
 pub mod clicks {
     pub use halfstep_models::{
-        Architecture, Column, Dates, Decimal, Epoch, Error, InputOptions, Model, Options, Prediction, Report,
-        Watcher, train, train_on,
+        Architecture, Column, Data, Dates, Decimal, Embeddings, Epoch, Error, Frame, InputOptions, Model,
+        OnnxInput, Options, Prediction, Report, Task, Watcher, arrow_array, arrow_schema, train, train_data,
+        train_on,
     };
 }
 

@@ -177,6 +177,9 @@ pub enum ReadErrorKind {
         /// The line of the first row.
         first_line: u64,
     },
+    /// A range of a data set ends within a quoted cell.
+    #[error("a quoted cell goes on beyond the bytes that were to be read")]
+    RangeEndsInRow,
     /// A row of a data set has the header's names in another order.
     #[error(
         "this line is the header in another order; the parts of a file must have the same order of columns"

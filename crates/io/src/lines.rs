@@ -19,6 +19,9 @@ pub(crate) struct Lines<'a> {
     bytes: BufReader<Box<dyn Read + 'a>>,
     text: String,
     number: u64,
+    /// The bytes before the current line, and those that have been read.
+    offset: u64,
+    consumed: u64,
     after_carriage_return: bool,
     held: bool,
     /// The most bytes in a line.
@@ -41,6 +44,8 @@ impl<'a> Lines<'a> {
             bytes,
             text: String::new(),
             number: 0,
+            offset: 0,
+            consumed: 0,
             after_carriage_return: false,
             held: false,
             longest,
@@ -87,10 +92,21 @@ impl<'a> Lines<'a> {
         self.number
     }
 
+    /// The bytes before the current line, if the text is not UTF-16.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    fn consume(&mut self, bytes: usize) {
+        self.bytes.consume(bytes);
+        self.consumed += bytes as u64;
+    }
+
     fn read_line(&mut self, line: &mut Vec<u8>) -> Result<bool, Fault> {
         if mem::take(&mut self.after_carriage_return) && self.bytes.fill_buf()?.first() == Some(&b'\n') {
-            self.bytes.consume(1);
+            self.consume(1);
         }
+        self.offset = self.consumed;
         loop {
             let buffered = self.bytes.fill_buf()?;
             if buffered.is_empty() {
@@ -103,16 +119,16 @@ impl<'a> Lines<'a> {
             line.extend_from_slice(&buffered[..taken]);
             if let Some(end) = end {
                 self.after_carriage_return = buffered[end] == b'\r';
-                self.bytes.consume(end + 1);
+                self.consume(end + 1);
                 return Ok(true);
             }
-            self.bytes.consume(taken);
+            self.consume(taken);
         }
     }
 }
 
 /// Without a byte-order mark, UTF-16 shows in the zero byte that goes with each ASCII character.
-fn utf16(head: &[u8]) -> Option<&'static Encoding> {
+pub(crate) fn utf16(head: &[u8]) -> Option<&'static Encoding> {
     let pairs = head.as_chunks::<2>().0;
     let mostly_ascii = |low: usize| {
         let ascii = |pair: &&[u8; 2]| pair[1 - low] == 0 && matches!(pair[low], b'\t'..=b'\r' | b' '..=b'~');

@@ -39,7 +39,7 @@ impl Mark {
 }
 
 /// What a [`Mark`] means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs)]
 pub enum Meaning {
     Decimal,

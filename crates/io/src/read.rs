@@ -25,7 +25,7 @@ const OTHER_FORMATS: &[(&[u8], &str)] = &[
     (b"Octave-1-", "a binary file of Octave"),
     (b"\x89HDF\r\n\x1a\n", "an HDF5 file"),
     (b"\xd0\xcf\x11\xe0", "an Excel .xls workbook or another Office document"),
-    (b"PAR1\x15", "a Parquet file"),
+    (b"PAR1\x15", "a Parquet file, which is read only as a data set, and not gzipped or from a pipe"),
     (b"ARROW1\0", "an Arrow or Feather file"),
     (b"\x80\x04\x95", "a Python pickle"),
     (b"\x80\x05\x95", "a Python pickle"),

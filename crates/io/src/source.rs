@@ -16,7 +16,7 @@ pub(crate) type Watch<'a> = &'a mut dyn FnMut(u64, u64) -> ControlFlow<()>;
 
 const WATCH_EVERY: usize = 1 << 20;
 const HEAD: u64 = 1024;
-const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+pub(crate) const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
 /// What bounds a file that is gzipped.
 #[derive(Clone, Copy, PartialEq)]

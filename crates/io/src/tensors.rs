@@ -3,8 +3,9 @@
 //! The seal is JSON under the metadata key `halfstep`. Tensors go between the file and their own memory directly.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use halfstep_kernels::memory::{self, Buffer, MemoryError};
 pub use safetensors::Dtype;
@@ -21,6 +22,9 @@ const KEY: &str = "halfstep";
 const LONGEST_HEADER: u64 = 100_000_000;
 /// A header is held as bytes, as metadata and as a seal, and the last two grow by doubling while they are parsed.
 const COPIES_OF_HEADER: usize = 6;
+
+/// The bytes that are read at a time from a tensor that stays in its file.
+const PIECE: usize = 1 << 20;
 
 /// What a file holds, and the version of that layout.
 #[derive(Clone, Copy, Debug)]
@@ -46,10 +50,10 @@ pub type Loaded = Tensor<Buffer<u8>>;
 /// What a file holds.
 #[derive(Debug)]
 #[allow(missing_docs)]
-pub struct Contents {
+pub struct Contents<Bytes = Buffer<u8>> {
     pub version: u32,
     pub details: String,
-    pub tensors: Vec<Loaded>,
+    pub tensors: Vec<Tensor<Bytes>>,
 }
 
 /// The names of its fields are those in the file.
@@ -93,26 +97,48 @@ impl LoadError {
 }
 
 /// Writes beside `path` and renames into place. The same content gives the same bytes.
-pub fn save(
+pub fn save(path: &Path, kind: Kind, details: String, tensors: Vec<Tensor<&[u8]>>) -> Result<(), WriteError> {
+    save_pieces(path, kind, details, tensors)
+}
+
+/// The bytes of a tensor, which need not all be in memory at once.
+pub trait Pieces {
+    /// How many there are.
+    fn bytes(&self) -> usize;
+
+    /// Hands them to `take`, from the first to the last. It is called twice.
+    fn visit(&self, take: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()>;
+}
+
+impl Pieces for &[u8] {
+    fn bytes(&self) -> usize {
+        self.len()
+    }
+
+    fn visit(&self, take: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        take(self)
+    }
+}
+
+/// [`save`] for tensors that come in pieces.
+pub fn save_pieces(
     path: &Path,
     kind: Kind,
     details: String,
-    mut tensors: Vec<Tensor<&[u8]>>,
+    mut tensors: Vec<Tensor<impl Pieces>>,
 ) -> Result<(), WriteError> {
-    let checksum = checksum(&details, &mut tensors);
-    let seal = Seal { kind: kind.name.to_owned(), format_version: kind.version, checksum, details };
-    // The widest types first keeps every tensor aligned.
-    tensors.sort_by_key(|tensor| std::cmp::Reverse(tensor.dtype.bitsize()));
-    let mut end = 0;
-    let places = tensors.iter().map(|Tensor { name, dtype, shape, bytes }| {
-        end += bytes.len();
-        (
-            name.clone(),
-            TensorInfo { dtype: *dtype, shape: shape.clone(), data_offsets: (end - bytes.len(), end) },
-        )
-    });
-    let places = places.collect();
     let written = atomic::write(path, |file| {
+        let checksum = checksum(&details, &mut tensors)?;
+        let seal = Seal { kind: kind.name.to_owned(), format_version: kind.version, checksum, details };
+        // The widest types first keeps every tensor aligned.
+        tensors.sort_by_key(|tensor| std::cmp::Reverse(tensor.dtype.bitsize()));
+        let mut places = Vec::new();
+        let mut start = 0;
+        for Tensor { name, dtype, shape, bytes } in &tensors {
+            let data_offsets = (start, start + bytes.bytes());
+            places.push((name.clone(), TensorInfo { dtype: *dtype, shape: shape.clone(), data_offsets }));
+            start = data_offsets.1;
+        }
         let metadata = Metadata::new(Some([(KEY.to_owned(), serde_json::to_string(&seal)?)].into()), places);
         let mut header = serde_json::to_vec(&metadata.map_err(io::Error::other)?)?;
         header.resize(header.len().next_multiple_of(8), b' ');
@@ -123,7 +149,7 @@ pub fn save(
         }
         file.write_all(&(header.len() as u64).to_le_bytes())?;
         file.write_all(&header)?;
-        tensors.iter().try_for_each(|tensor| file.write_all(tensor.bytes))
+        tensors.iter().try_for_each(|tensor| tensor.bytes.visit(&mut |piece| file.write_all(piece)))
     });
     written.map_err(|cause| WriteError { path: path.to_owned(), cause })
 }
@@ -164,10 +190,80 @@ fn read(path: &Path, kind: Kind, oldest: u32) -> Result<Contents, Cause> {
         file.read_exact(&mut bytes)?;
         tensors.push(Tensor { name, dtype: info.dtype, shape: info.shape.clone(), bytes });
     }
-    if checksum(&seal.details, &mut tensors) != seal.checksum {
-        return Err(Cause::Content("it is damaged or was altered: its checksum does not match".to_owned()));
-    }
+    verify(&seal, &mut tensors)?;
     Ok(Contents { version: seal.format_version, details: seal.details, tensors })
+}
+
+impl Pieces for Buffer<u8> {
+    fn bytes(&self) -> usize {
+        self.len()
+    }
+
+    fn visit(&self, take: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        take(self)
+    }
+}
+
+/// The bytes of a tensor that are still in their file.
+#[derive(Clone, Debug)]
+pub struct InFile {
+    file: Arc<Mutex<File>>,
+    start: u64,
+    len: usize,
+}
+
+impl InFile {
+    /// Fills `bytes` with those from this `offset` on.
+    pub fn read(&self, offset: usize, bytes: &mut [u8]) -> io::Result<()> {
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        file.seek(SeekFrom::Start(self.start + offset as u64))?;
+        file.read_exact(bytes)
+    }
+}
+
+impl Pieces for InFile {
+    fn bytes(&self) -> usize {
+        self.len
+    }
+
+    fn visit(&self, take: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        let mut buffer = vec![0; self.len.min(PIECE)];
+        for offset in (0..self.len).step_by(PIECE) {
+            let piece = &mut buffer[..PIECE.min(self.len - offset)];
+            self.read(offset, piece)?;
+            take(piece)?;
+        }
+        Ok(())
+    }
+}
+
+/// As [`load_with_version`], but the tensors stay in the file once their checksum has been tested.
+pub fn open(path: &Path, kind: Kind, oldest: u32) -> Result<Contents<InFile>, LoadError> {
+    let open = || {
+        let mut file = File::open(path)?;
+        let metadata = read_header(&mut file)?;
+        let seal = read_seal(&metadata, kind, oldest).map_err(Cause::Content)?;
+        let end_of_header = file.stream_position()?;
+        let file = Arc::new(Mutex::new(file));
+        let mut tensors = Vec::new();
+        for (name, info) in metadata.tensors() {
+            let (start, end) = info.data_offsets;
+            let bytes =
+                InFile { file: Arc::clone(&file), start: end_of_header + start as u64, len: end - start };
+            tensors.push(Tensor { name, dtype: info.dtype, shape: info.shape.clone(), bytes });
+        }
+        verify(&seal, &mut tensors)?;
+        Ok(Contents { version: seal.format_version, details: seal.details, tensors })
+    };
+    open().map_err(|cause| LoadError { path: path.to_owned(), cause })
+}
+
+fn verify(seal: &Seal, tensors: &mut [Tensor<impl Pieces>]) -> Result<(), Cause> {
+    if checksum(&seal.details, tensors)? == seal.checksum {
+        Ok(())
+    } else {
+        Err(Cause::Content("it is damaged or was altered: its checksum does not match".to_owned()))
+    }
 }
 
 fn read_header(file: &mut File) -> Result<Metadata, Cause> {
@@ -226,7 +322,7 @@ fn read_seal(metadata: &Metadata, kind: Kind, oldest: u32) -> Result<Seal, Strin
 }
 
 /// Leaves `tensors` in the order of their names.
-fn checksum(details: &str, tensors: &mut [Tensor<impl std::ops::Deref<Target = [u8]>>]) -> u32 {
+fn checksum(details: &str, tensors: &mut [Tensor<impl Pieces>]) -> io::Result<u32> {
     tensors.sort_by(|a, b| a.name.cmp(&b.name));
     let mut hasher = crc32fast::Hasher::new();
     hasher.update(details.as_bytes());
@@ -234,7 +330,10 @@ fn checksum(details: &str, tensors: &mut [Tensor<impl std::ops::Deref<Target = [
         hasher.update(name.as_bytes());
         hasher.update(dtype.to_string().as_bytes());
         shape.iter().for_each(|&len| hasher.update(&(len as u64).to_le_bytes()));
-        hasher.update(bytes);
+        bytes.visit(&mut |piece| {
+            hasher.update(piece);
+            Ok(())
+        })?;
     }
-    hasher.finalize()
+    Ok(hasher.finalize())
 }

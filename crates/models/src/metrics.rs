@@ -1,7 +1,9 @@
-//! AUC, log-loss and their curves, for any number of rows in bounded memory.
+//! AUC, log-loss and their curves, or the error of a regression, for any number of rows in bounded memory.
 
 use halfstep_io::MemoryError;
 use halfstep_io::records::room;
+
+use crate::data::Target;
 
 /// Up to this many different scores are kept apart. Beyond it, the nearest are merged.
 const MOST_SCORES: usize = 1 << 20;
@@ -9,12 +11,31 @@ const MOST_SCORES: usize = 1 << 20;
 /// Probabilities with their labels, gathered one at a time.
 #[derive(Clone, Debug, Default)]
 pub struct Metrics {
-    /// A probability's bits, which order as it does, and its negative and positive rows.
-    scores: Vec<(u32, [u64; 2])>,
+    scores: Vec<Tie>,
     /// The low bits that are dropped from each.
     dropped: u32,
     rows: u64,
+    weight: f64,
+    /// The weighted sum of the log-losses, or of the squared errors.
     loss: f64,
+    is_regression: bool,
+}
+
+/// The rows that have one probability.
+#[derive(Clone, Copy, Debug)]
+struct Tie {
+    /// Those of the probability, which order as it does.
+    bits: u32,
+    /// The weights of the negative rows and of the positive ones.
+    weights: [f64; 2],
+}
+
+/// Rows with neighbouring scores.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Group {
+    pub(crate) mean_score: f64,
+    /// The weights of the negative rows and of the positive ones.
+    pub(crate) weights: [f64; 2],
 }
 
 impl Metrics {
@@ -26,16 +47,32 @@ impl Metrics {
 
     /// Adds a row whose probability is above 0 and below 1.
     pub fn add(&mut self, probability: f32, is_positive: bool) {
+        self.add_probability(probability, is_positive, 1.0);
+    }
+
+    /// Adds a row by a network's `output` and its `label`, as the network learns it.
+    pub(crate) fn add_output(&mut self, target: &Target, output: f32, label: f32, weight: f32) {
+        if target.classes().is_some() {
+            return self.add_probability(output, label > 0.0, weight.into());
+        }
+        let error = (f64::from(output) - f64::from(label)) * target.unit();
+        self.is_regression = true;
         self.rows += 1;
-        self.loss -= libm::log(if is_positive { probability.into() } else { 1.0 - f64::from(probability) });
-        self.scores.push((
-            probability.to_bits() >> self.dropped << self.dropped,
-            [!is_positive, is_positive].map(u64::from),
-        ));
+        self.weight += f64::from(weight);
+        self.loss += f64::from(weight) * error * error;
+    }
+
+    fn add_probability(&mut self, probability: f32, is_positive: bool, weight: f64) {
+        self.rows += 1;
+        self.weight += weight;
+        self.loss -=
+            weight * libm::log(if is_positive { probability.into() } else { 1.0 - f64::from(probability) });
+        let weights = if is_positive { [0.0, weight] } else { [weight, 0.0] };
+        self.scores.push(Tie { bits: probability.to_bits() >> self.dropped << self.dropped, weights });
         if self.scores.len() >= 2 * MOST_SCORES {
             while self.merged().len() > MOST_SCORES {
                 self.dropped += 1;
-                self.scores.iter_mut().for_each(|score| score.0 = score.0 >> self.dropped << self.dropped);
+                self.scores.iter_mut().for_each(|tie| tie.bits = tie.bits >> self.dropped << self.dropped);
             }
         }
     }
@@ -47,41 +84,55 @@ impl Metrics {
 
     /// The mean log-loss, if there is a row.
     pub fn log_loss(&self) -> Option<f64> {
-        (self.rows > 0).then(|| self.loss / self.rows as f64)
+        self.mean_loss().filter(|_| !self.is_regression)
+    }
+
+    /// In regression, the root mean square error, if there is a row.
+    pub(crate) fn rmse(&self) -> Option<f64> {
+        self.mean_loss().filter(|_| self.is_regression).map(f64::sqrt)
+    }
+
+    /// The mean log-loss, or the mean square error.
+    pub(crate) fn mean_loss(&self) -> Option<f64> {
+        if self.weight > 0.0 { Some(self.loss / self.weight) } else { None }
     }
 
     /// The chance that a positive row scores above a negative one, with half for a tie. It needs both classes.
     pub fn auc(&mut self) -> Option<f64> {
-        let (mut negatives, mut positives, mut doubled_wins) = (0, 0, 0);
-        for (_, counts) in self.merged() {
-            let [tied, own] = counts.map(u128::from);
-            doubled_wins += own * (2 * negatives + tied);
-            (negatives, positives) = (negatives + tied, positives + own);
+        let mut negatives = 0.0;
+        let mut positives = 0.0;
+        let mut wins = 0.0;
+        for &Tie { weights: [tied, own], .. } in self.merged() {
+            wins += own * (negatives + tied / 2.0);
+            negatives += tied;
+            positives += own;
         }
-        (negatives > 0 && positives > 0).then(|| doubled_wins as f64 / (2 * negatives * positives) as f64)
+        if negatives > 0.0 && positives > 0.0 { Some(wins / (negatives * positives)) } else { None }
     }
 
-    /// From the highest scores down, up to `count` groups of about the same size: each one's mean probability, and
-    /// its negative and positive rows.
-    pub(crate) fn groups(&mut self, count: u64) -> Vec<(f64, [u64; 2])> {
-        let (size, mut groups) = (self.rows.div_ceil(count), Vec::<(f64, [u64; 2])>::new());
-        for &(bits, [negatives, positives]) in self.merged().iter().rev() {
-            let sum = f64::from(f32::from_bits(bits)) * (negatives + positives) as f64;
-            match groups.last_mut().filter(|group| group.1[0] + group.1[1] < size) {
-                Some(group) => *group = (group.0 + sum, [group.1[0] + negatives, group.1[1] + positives]),
-                None => groups.push((sum, [negatives, positives])),
+    /// From the highest scores down, up to `count` groups of about the same weight.
+    pub(crate) fn groups(&mut self, count: u32) -> Vec<Group> {
+        let size = self.weight / f64::from(count);
+        let mut groups = Vec::<Group>::new();
+        for &Tie { bits, weights } in self.merged().iter().rev() {
+            if groups.last().is_none_or(|last| last.weights[0] + last.weights[1] >= size) {
+                groups.push(Group::default());
             }
+            let group = groups.last_mut().expect("there is one");
+            group.weights = [group.weights[0] + weights[0], group.weights[1] + weights[1]];
+            let share = (weights[0] + weights[1]) / (group.weights[0] + group.weights[1]);
+            group.mean_score += share * (f64::from(f32::from_bits(bits)) - group.mean_score);
         }
-        groups.into_iter().map(|(sum, counts)| (sum / (counts[0] + counts[1]) as f64, counts)).collect()
+        groups
     }
 
     /// In order, with each score once.
-    fn merged(&mut self) -> &[(u32, [u64; 2])] {
-        self.scores.sort_unstable_by_key(|score| score.0);
+    fn merged(&mut self) -> &[Tie] {
+        self.scores.sort_unstable_by_key(|tie| tie.bits);
         self.scores.dedup_by(|next, kept| {
-            let is_tie = next.0 == kept.0;
+            let is_tie = next.bits == kept.bits;
             if is_tie {
-                kept.1 = [kept.1[0] + next.1[0], kept.1[1] + next.1[1]];
+                kept.weights = [kept.weights[0] + next.weights[0], kept.weights[1] + next.weights[1]];
             }
             is_tie
         });

@@ -6,7 +6,7 @@ use halfstep_graph::{Contradiction, DType};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::Error;
+use crate::{Data, Error};
 
 /// A kind of click model. Each embeds every column, and has a bias and a linear part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +25,17 @@ impl std::fmt::Display for Architecture {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(&format!("{self:?}").to_lowercase())
     }
+}
+
+/// What a model predicts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Task {
+    /// The probability of one of two classes.
+    Binary,
+    /// A number.
+    Regression,
 }
 
 /// The decimal mark of numbers such as `1,234` and `1.234`. The other mark is then a thousands separator.
@@ -54,6 +65,8 @@ pub struct InputOptions {
     pub header: Option<bool>,
     pub decimal: Option<Decimal>,
     pub dates: Option<Dates>,
+    /// Columns whose cells go into the output beside the scores.
+    pub keep: Vec<String>,
 }
 
 /// What `halfstep train` takes as flags, under the same names. What is left at `None` gets its default, or the value
@@ -64,17 +77,26 @@ pub struct InputOptions {
 #[allow(missing_docs)]
 pub struct Options {
     pub label: Option<String>,
+    pub task: Option<Task>,
     pub positive: Option<String>,
+    pub weight: Option<String>,
     pub header: Option<bool>,
     pub decimal: Option<Decimal>,
     pub dates: Option<Dates>,
     pub categorical: Vec<String>,
     pub numeric: Vec<String>,
+    pub multi: Vec<String>,
     pub drop: Vec<String>,
     pub max_categories: Option<usize>,
     pub valid: Option<PathBuf>,
+    /// In the place of `valid`, any rows to validate on.
+    #[serde(skip)]
+    pub valid_data: Option<Data>,
     pub holdout: Option<f64>,
+    pub holdout_by: Option<String>,
+    pub init: Option<PathBuf>,
     pub arch: Option<Architecture>,
+    pub pairs: Option<bool>,
     pub table: Option<DType>,
     pub dim: Option<usize>,
     pub batch: Option<usize>,
@@ -102,7 +124,18 @@ impl Options {
                 self.holdout.is_none_or(|share| (0.0..=0.5).contains(&share)),
                 "--holdout must be from 0 to 0.5",
             ),
-            (self.holdout.is_none() || self.valid.is_none(), "--holdout and --valid exclude each other"),
+            (
+                self.holdout.is_none() || self.validation().is_none(),
+                "--holdout and --valid exclude each other",
+            ),
+            (
+                self.holdout_by.is_none() || self.held_out_share() > Some(0.0),
+                "--holdout-by needs rows to hold out, and so excludes --valid and --holdout 0",
+            ),
+            (
+                self.positive.is_none() || self.task != Some(Task::Regression),
+                "--positive is not for --task regression",
+            ),
             (
                 self.lr.is_none_or(|lr| lr > 0.0 && (lr as f32).is_finite()),
                 "--lr must be positive and finite",
@@ -134,6 +167,11 @@ impl Options {
         adopt("--seed", &mut self.seed, stored.seed)
     }
 
+    /// The rows to validate on, if they are not held out.
+    pub(crate) fn validation(&self) -> Option<Data> {
+        self.valid_data.clone().or_else(|| self.valid.as_ref().map(|path| Data::files([path])))
+    }
+
     /// The categories that a column keeps apart.
     pub(crate) fn category_cap(&self) -> usize {
         self.max_categories.unwrap_or(250_000)
@@ -141,7 +179,7 @@ impl Options {
 
     /// The share of the rows to hold out, or `None` if a file of its own has the validation rows.
     pub(crate) fn held_out_share(&self) -> Option<f64> {
-        if self.valid.is_some() { None } else { Some(self.holdout.unwrap_or(0.1)) }
+        if self.validation().is_some() { None } else { Some(self.holdout.unwrap_or(0.1)) }
     }
 
     /// For so many rows in each part.

@@ -1,6 +1,7 @@
 //! The report of a training run as one page, with no scripts and nothing to fetch.
 
-use crate::{Metrics, Report};
+use crate::metrics::Group;
+use crate::{Metrics, Report, Task};
 
 const STYLE: &str = "body{font:15px/1.45 system-ui,sans-serif;color:#1c2430;\
 max-width:62rem;margin:2rem auto;padding:0 1rem}
@@ -16,34 +17,35 @@ const GREY: &str = "#9aa3af";
 /// A name, a colour and points.
 type Curve<'a> = (&'a str, &'a str, Vec<(f64, f64)>);
 
-/// `metrics` are those of the saved model on the validation rows.
+/// `metrics` are those of the best epoch on the validation rows.
 pub(crate) fn render(file: &str, report: &Report, metrics: &mut Metrics) -> String {
     let by_epoch = |value: fn(&crate::Epoch) -> Option<f64>| {
         report.history.iter().filter_map(|own| Some((own.epoch as f64, value(own)?))).collect()
     };
+    let is_regression = report.task == Task::Regression;
     let mut charts = chart(
         "Learning",
-        ["epoch", "log-loss"],
+        ["epoch", if is_regression { "RMSE" } else { "log-loss" }],
         &[
-            ("training", ORANGE, by_epoch(|own| Some(own.train_log_loss))),
-            ("validation", BLUE, by_epoch(|own| own.log_loss)),
+            ("training", ORANGE, by_epoch(|own| own.train_rmse.or(Some(own.train_log_loss)))),
+            ("validation", BLUE, by_epoch(crate::Epoch::loss)),
         ],
     );
     if report.auc.is_some() {
         charts += &chart("Ranking", ["epoch", "AUC"], &[("validation", BLUE, by_epoch(|own| own.auc))]);
         let (mut roc, mut sums) = (vec![(0.0, 0.0)], (0.0, 0.0));
-        for (_, [negatives, positives]) in metrics.groups(200) {
-            sums = (sums.0 + negatives as f64, sums.1 + positives as f64);
+        for [negatives, positives] in metrics.groups(200).iter().map(|group| group.weights) {
+            sums = (sums.0 + negatives, sums.1 + positives);
             roc.push(sums);
         }
         let roc = roc.into_iter().map(|(x, y)| (x / sums.0, y / sums.1)).collect();
         charts += &chart(
             "ROC",
             ["share of negatives", "share of positives"],
-            &[("chance", GREY, vec![(0.0, 0.0), (1.0, 1.0)]), ("saved model", BLUE, roc)],
+            &[("chance", GREY, vec![(0.0, 0.0), (1.0, 1.0)]), ("best epoch", BLUE, roc)],
         );
-        let observed: Vec<_> =
-            metrics.groups(10).into_iter().map(|(mean, [a, b])| (mean, b as f64 / (a + b) as f64)).collect();
+        let point = |Group { mean_score, weights }| (mean_score, weights[1] / (weights[0] + weights[1]));
+        let observed: Vec<_> = metrics.groups(10).into_iter().map(point).collect();
         let top = observed.iter().fold(0.0, |top: f64, point| top.max(point.0).max(point.1));
         charts += &chart(
             "Calibration",
@@ -53,14 +55,24 @@ pub(crate) fn render(file: &str, report: &Report, metrics: &mut Metrics) -> Stri
     }
 
     let figure = |value: Option<f64>| value.map_or("none".to_owned(), |value| format!("{value:.4}"));
-    let summary = [
+    let mut summary = vec![
         ("Model", format!("{} with a table in {}", report.arch, report.table)),
-        ("Label", format!("{}, positive when {}", report.label, report.positive)),
         ("Rows", format!("{} in the file; {} for validation", report.rows, report.validation_rows)),
-        ("Saved", format!("epoch {} of {}", report.best_epoch, report.epochs)),
-        ("Validation AUC", figure(report.auc)),
-        ("Validation log-loss", figure(report.log_loss)),
+        ("Best epoch", format!("{} of {}", report.best_epoch, report.epochs)),
+        ("Closing epochs on all rows", report.closing_epochs.to_string()),
     ];
+    match report.validation_positives {
+        Some(positives) => summary.extend([
+            ("Label", format!("{}, positive when {}", report.label, report.positive)),
+            ("Base rate", figure(Some(report.base_rate))),
+            ("Validation AUC", format!("{}, from {positives} positive rows", figure(report.auc))),
+            ("Validation log-loss", figure(report.log_loss)),
+        ]),
+        None => summary.extend([
+            ("Label", format!("{}, with a mean of {}", report.label, figure(Some(report.base_rate)))),
+            ("Validation RMSE", figure(report.rmse)),
+        ]),
+    }
     let summary: String = summary
         .iter()
         .map(|(name, text)| format!("<tr><th>{name}</th><td>{}</td></tr>\n", escaped(text)))
@@ -70,11 +82,12 @@ pub(crate) fn render(file: &str, report: &Report, metrics: &mut Metrics) -> Stri
         .iter()
         .map(|own| {
             format!(
-                "<tr><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>\n",
+                "<tr><td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{:.3}</td></tr>\n",
                 escaped(&own.name),
                 own.encodings.join(", "),
                 own.values,
-                own.hashed
+                own.hashed,
+                own.importance.unwrap_or_default()
             )
         })
         .collect();
@@ -84,7 +97,7 @@ pub(crate) fn render(file: &str, report: &Report, metrics: &mut Metrics) -> Stri
 <meta name=\"viewport\" content=\"width=device-width\">
 <title>{title}</title><style>{STYLE}</style>\n<h1>{title}</h1>\n<table>{summary}</table>
 <h2>Curves</h2><div class=\"charts\">{charts}</div>\n<h2>Columns</h2>
-<table><tr><th>Name</th><th>Kind</th><th>Bins or categories</th><th>Hashed rows</th></tr>\n\
+<table><tr><th>Name</th><th>Kind</th><th>Bins or categories</th><th>Hashed rows</th><th>Importance</th></tr>\n\
 {columns}</table></html>\n"
     )
 }

@@ -4,7 +4,7 @@ use halfstep_graph::DType;
 use halfstep_graph::Usage;
 use serde::{Deserialize, Serialize};
 
-use crate::Architecture;
+use crate::{Architecture, Task};
 
 /// How a column is used.
 #[derive(Clone, Debug, Serialize)]
@@ -18,9 +18,12 @@ pub struct Column {
     pub values: usize,
     /// Rows that its further categories share by hashing.
     pub hashed: usize,
-    /// The embeddings that each cell gets, of `number`, `category`, `time`, `weekday` and `hour`. The other fields
+    /// The embeddings that each cell gets, of `number`, `category`, `bag`, `time`, `weekday` and `hour`. The other fields
     /// describe the first.
     pub encodings: Vec<&'static str>,
+    /// After training, its share of what the loss grows by when the values of one column change rows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub importance: Option<f64>,
 }
 
 /// One pass over the training rows.
@@ -29,12 +32,25 @@ pub struct Column {
 pub struct Epoch {
     /// From 1.
     pub epoch: usize,
-    /// The mean log-loss of the training rows, each as it was met.
+    /// The mean log-loss of the training rows, each as it was met. In regression it is NaN.
     pub train_log_loss: f64,
     /// On the validation rows, if they have both classes.
     pub auc: Option<f64>,
     /// On the validation rows, if there are any.
     pub log_loss: Option<f64>,
+    /// In regression, the root mean square error of the training rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub train_rmse: Option<f64>,
+    /// In regression, that of the validation rows, if there are any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rmse: Option<f64>,
+}
+
+impl Epoch {
+    /// The validation log-loss, or in regression the error.
+    pub fn loss(&self) -> Option<f64> {
+        self.log_loss.or(self.rmse)
+    }
 }
 
 /// How a model was trained, and how good it is.
@@ -47,12 +63,20 @@ pub struct Report {
     pub validation_rows: u64,
     /// The epochs that ran.
     pub epochs: usize,
-    /// The epoch whose model was saved.
+    /// The epoch whose model was kept.
     pub best_epoch: usize,
-    /// Of the saved model, on the validation rows.
+    /// The epochs that this model then took on all rows, the held-out ones included, before it was saved.
+    pub closing_epochs: usize,
+    /// After the best epoch, on the validation rows.
     pub auc: Option<f64>,
-    /// Of the saved model, on the validation rows.
+    /// After the best epoch, on the validation rows.
     pub log_loss: Option<f64>,
+    /// In regression, the root mean square error after the best epoch, on the validation rows.
+    pub rmse: Option<f64>,
+    /// The mean label of the training rows: the share of positives, or in regression the mean value.
+    pub base_rate: f64,
+    /// The validation rows of the positive class, on which `auc` rests. There are none in regression.
+    pub validation_positives: Option<u64>,
     /// Rows trained on in all epochs of this run, over `seconds`.
     pub rows_per_second: f64,
     /// From the first pass over the file to the end of the last epoch.
@@ -60,13 +84,17 @@ pub struct Report {
     /// Where it was trained.
     #[serde(flatten)]
     pub usage: Usage,
+    /// What the model predicts.
+    pub task: Task,
     /// The kind of model.
     pub arch: Architecture,
+    /// Whether it has a weight for each pair of values.
+    pub pairs: bool,
     /// The type of its table.
     pub table: DType,
     /// The label's column.
     pub label: String,
-    /// The class that scores are the probability of.
+    /// The class that scores are the probability of. In regression it is empty.
     pub positive: String,
     /// The other columns.
     pub columns: Vec<Column>,
@@ -86,7 +114,9 @@ pub struct Prediction {
     pub auc: Option<f64>,
     /// Over those, if there are any.
     pub log_loss: Option<f64>,
-    /// The class that the scores are the probability of.
+    /// In regression, the root mean square error over those.
+    pub rmse: Option<f64>,
+    /// The class that the scores are the probability of. In regression it is empty.
     pub positive: String,
     /// Cells whose category has no row of its own, since training met it once or never.
     pub unseen: u64,

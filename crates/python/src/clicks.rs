@@ -4,13 +4,14 @@ use std::cell::{OnceCell, RefCell};
 use std::ffi::CString;
 use std::path::PathBuf;
 
-use halfstep::clicks::{self, Error, InputOptions, Model, Options, Watcher};
+use halfstep::clicks::{self, Embeddings, Error, InputOptions, Options, Watcher};
 use halfstep::graph::{Cpu, Gpu};
 use halfstep::{ErrorKind, Observer};
-use numpy::{IntoPyArray, PyArray1};
+use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayMethods};
 use pyo3::exceptions::{PyRuntimeError, PyRuntimeWarning};
 use pyo3::prelude::*;
 
+use crate::data::Data;
 use crate::errors::{LinAlgError, bad_input, from_embedding, from_graph, from_reader};
 use crate::interrupt::{Signals, interruptible};
 
@@ -21,43 +22,72 @@ type Told = (String, Vec<String>);
 #[pyfunction]
 pub(crate) fn train(
     py: Python<'_>,
-    file: PathBuf,
+    data: &Data,
     output: PathBuf,
     options: &str,
+    valid: Option<&Data>,
     gpu: Option<usize>,
 ) -> PyResult<Told> {
-    let options: Options = serde_json::from_str(options).map_err(bad_input)?;
+    let mut options: Options = serde_json::from_str(options).map_err(bad_input)?;
+    options.valid_data = valid.map(|valid| valid.0.clone());
+    let data = data.0.clone();
+    let threads = options.threads;
     let (report, notes) = watched(py, |watcher| match gpu {
-        Some(_) => clicks::train_on(
-            Gpu::new().adapter(gpu).threads(options.threads),
-            &file,
-            &output,
-            &options,
-            watcher,
-        ),
-        None => clicks::train(&file, &output, &options, watcher),
+        Some(_) => {
+            clicks::train_data(Gpu::new().adapter(gpu).threads(threads), data, &output, &options, watcher)
+        }
+        None => clicks::train_data(Cpu::new().threads(threads), data, &output, &options, watcher),
     })?;
     Ok((serde_json::to_string(&report).map_err(bad_input)?, notes))
 }
 
-#[pyfunction]
-pub(crate) fn predict<'py>(
-    py: Python<'py>,
-    model: PathBuf,
-    file: PathBuf,
-    options: &str,
-    threads: Option<usize>,
-    gpu: Option<usize>,
-) -> PyResult<(Bound<'py, PyArray1<f32>>, Told)> {
-    let options: InputOptions = serde_json::from_str(options).map_err(bad_input)?;
-    let ((scores, report), notes) = watched(py, |watcher| {
-        let model = Model::load(&model)?;
-        match gpu {
-            Some(_) => model.predict_with(Gpu::new().adapter(gpu).threads(threads), &file, &options, watcher),
-            None => model.predict_with(Cpu::new().threads(threads), &file, &options, watcher),
-        }
-    })?;
-    Ok((scores.into_pyarray(py), (serde_json::to_string(&report).map_err(bad_input)?, notes)))
+#[pyclass(frozen, module = "halfstep._native")]
+pub(crate) struct Model(clicks::Model);
+
+#[pymethods]
+impl Model {
+    #[new]
+    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        py.detach(|| clicks::Model::load(path)).map(Self).map_err(from_clicks)
+    }
+
+    fn describe(&self) -> String {
+        self.0.describe().to_string()
+    }
+
+    fn predict<'py>(
+        &self,
+        py: Python<'py>,
+        data: &Data,
+        options: &str,
+        threads: Option<usize>,
+        gpu: Option<usize>,
+    ) -> PyResult<(Bound<'py, PyArray1<f32>>, Told)> {
+        let options: InputOptions = serde_json::from_str(options).map_err(bad_input)?;
+        let ((scores, report), notes) = watched(py, |watcher| match gpu {
+            Some(_) => {
+                self.0.predict_with(Gpu::new().adapter(gpu).threads(threads), &data.0, &options, watcher)
+            }
+            None => self.0.score(&data.0, &options, threads, watcher),
+        })?;
+        Ok((scores.into_pyarray(py), (serde_json::to_string(&report).map_err(bad_input)?, notes)))
+    }
+
+    fn embeddings<'py>(
+        &self,
+        py: Python<'py>,
+        column: &str,
+    ) -> PyResult<(Vec<String>, Bound<'py, PyArray2<f32>>)> {
+        let Embeddings { names, vectors, dim, .. } = self.0.embeddings(column).map_err(from_clicks)?;
+        let vectors = vectors.into_pyarray(py).reshape([names.len(), dim])?;
+        Ok((names, vectors))
+    }
+
+    /// The name and the type of each input.
+    fn export_onnx(&self, py: Python<'_>, path: PathBuf) -> PyResult<Vec<(String, &'static str)>> {
+        let inputs = py.detach(|| self.0.export_onnx(path)).map_err(from_clicks)?;
+        Ok(inputs.into_iter().map(|input| (input.name, input.dtype)).collect())
+    }
 }
 
 /// Keeps notes for the end of the call, and issues warnings at once.

@@ -3,6 +3,7 @@
 mod arrays;
 mod clicks;
 mod command;
+mod data;
 mod embedding;
 mod errors;
 mod factorization;
@@ -17,9 +18,11 @@ mod threads;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::clicks::{predict, train};
+    use crate::clicks::{Model, train};
     #[pymodule_export]
     use crate::command::run_command;
+    #[pymodule_export]
+    use crate::data::Data;
     #[pymodule_export]
     use crate::embedding::{
         Batch, OpenMp, Optimizer, load_tables, new_tables, restore_huge_pages, save_tables,

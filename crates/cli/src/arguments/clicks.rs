@@ -1,4 +1,4 @@
-//! The flags of `train` and `predict`.
+//! The flags of `train`, `predict` and `export`.
 
 use std::path::PathBuf;
 
@@ -30,9 +30,10 @@ impl Input {
 /// What is serialised are the library's options.
 #[derive(Args, Serialize)]
 pub(crate) struct Train {
-    /// Delimited text, Criteo's TSV, libsvm or libffm, gzipped or not
+    /// Delimited text, Parquet, libsvm or libffm, or a folder of such parts
+    #[arg(value_name = "FILE", required = true)]
     #[serde(skip)]
-    pub(crate) file: PathBuf,
+    pub(crate) files: Vec<PathBuf>,
     /// Where to write the model
     #[arg(short, long, value_name = "MODEL")]
     #[serde(skip)]
@@ -40,6 +41,12 @@ pub(crate) struct Train {
     /// The label's column, by name or by number from 1 [default: label, click, target or y]
     #[arg(long, value_name = "COLUMN")]
     label: Option<String>,
+    /// Whether the label is one of two classes, or a number [default: binary]
+    #[arg(long, value_parser = ["binary", "regression"])]
+    task: Option<String>,
+    /// The column with each row's weight
+    #[arg(long, value_name = "COLUMN")]
+    weight: Option<String>,
     /// The label that scores are the probability of [default: a word such as yes, or else the rarer]
     #[arg(long, value_name = "WORD", allow_negative_numbers = true)]
     positive: Option<String>,
@@ -52,22 +59,35 @@ pub(crate) struct Train {
     /// Columns to take as numbers
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
     numeric: Vec<String>,
+    /// Columns whose cells hold several values, with | between them
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    multi: Vec<String>,
     /// Columns to leave out
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
     drop: Vec<String>,
     /// Categories that a column keeps apart; further ones are hashed [default: 250000]
     #[arg(long, value_name = "N")]
     max_categories: Option<usize>,
-    /// A file to validate on, instead of held-out rows
+    /// A file or folder to validate on, instead of held-out rows
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
     pub(crate) valid: Option<PathBuf>,
     /// The share of the rows to hold out for validation [default: 0.1]
     #[arg(long, value_name = "SHARE", value_parser = finite)]
     holdout: Option<f64>,
+    /// Hold out the rows with the latest or largest values in this column [default: rows at random]
+    #[arg(long, value_name = "COLUMN")]
+    holdout_by: Option<String>,
+    /// A model to go on from, with the new rows
+    #[arg(long, value_name = "MODEL")]
+    #[serde(skip)]
+    pub(crate) init: Option<PathBuf>,
     /// The kind of model [default: deepfm]
     #[arg(long, value_parser = ["fm", "deepfm", "dlrm"])]
     arch: Option<String>,
+    /// Whether each pair of values gets a weight: yes or no [default: unless the data is both wide and long]
+    #[arg(long, value_name = "YES|NO", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pairs: Option<bool>,
     /// The type of the embedding table [default: f16]
     #[arg(long, value_parser = ["f16", "bf16", "f32"])]
     table: Option<String>,
@@ -89,7 +109,7 @@ pub(crate) struct Train {
     /// The most passes over the rows [default: 30, or 3 without validation]
     #[arg(long, value_name = "N")]
     epochs: Option<usize>,
-    /// Stop after this many epochs without a better validation log-loss [default: 2, or 5 below 100000 rows]
+    /// Stop after this many epochs without a better validation loss [default: 2, or 5 below 100000 rows]
     #[arg(long, value_name = "N")]
     patience: Option<usize>,
     /// Time between checkpoints, which go to MODEL.checkpoint [default: 10, or more for a large table]
@@ -108,7 +128,10 @@ impl Train {
     pub(crate) fn options(&self, threads: Option<usize>) -> Options {
         let mut options: Options =
             serde_json::to_value(self).and_then(serde_json::from_value).expect("the flags are options");
-        (options.valid, options.report, options.threads) = (self.valid.clone(), self.report.clone(), threads);
+        options.valid.clone_from(&self.valid);
+        options.init.clone_from(&self.init);
+        options.report.clone_from(&self.report);
+        options.threads = threads;
         options
     }
 }
@@ -117,13 +140,26 @@ impl Train {
 pub(crate) struct Predict {
     /// A model from halfstep train
     pub(crate) model: PathBuf,
-    /// Rows with the model's columns, with or without labels
-    pub(crate) file: PathBuf,
-    /// Where to write one probability for each row [default: standard output, unless --json is given]
+    /// Files or folders of rows with the model's columns, with or without labels
+    #[arg(value_name = "FILE", required = true)]
+    pub(crate) files: Vec<PathBuf>,
+    /// Where to write one score for each row [default: standard output, unless --json is given]
     #[arg(short, long, value_name = "SCORES")]
     pub(crate) output: Option<PathBuf>,
+    /// Write CSV, with these columns before the score
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    pub(crate) keep: Vec<String>,
     #[command(flatten)]
     pub(crate) input: Input,
+}
+
+#[derive(Args)]
+pub(crate) struct Export {
+    /// A model from halfstep train
+    pub(crate) model: PathBuf,
+    /// Where to write the graph
+    #[arg(long, value_name = "FILE")]
+    pub(crate) onnx: PathBuf,
 }
 
 fn finite(text: &str) -> Result<f64, &'static str> {

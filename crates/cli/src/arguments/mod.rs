@@ -13,7 +13,7 @@ use halfstep::io::MatrixOutput;
 use halfstep::{Accuracy, Assume, Isa, Precision};
 use tracing::level_filters::LevelFilter;
 
-pub(crate) use self::clicks::{Predict, Train};
+pub(crate) use self::clicks::{Export, Predict, Train};
 pub(crate) use self::device::DeviceName;
 use self::device::DeviceParser;
 pub(crate) use self::errors::explain;
@@ -51,12 +51,15 @@ pub(crate) enum Command {
     /// Run the HPL-MxP benchmark, on one machine or under mpirun
     #[command(after_help = "Examples:\n  halfstep hpl -n 16384\n  mpirun -n 4 halfstep hpl --dat HPL.dat")]
     Hpl(Hpl),
-    /// Train a click model on a file of labelled rows
+    /// Train a click model on labelled rows
     #[command(after_help = "Example:\n  halfstep train clicks.csv -o clicks.model --report clicks.html")]
     Train(Box<Train>),
-    /// Score the rows of a file with a trained model
+    /// Score rows with a trained model
     #[command(after_help = "Example:\n  halfstep predict clicks.model new.csv -o scores.txt")]
     Predict(Predict),
+    /// Write a trained model as ONNX, with the encoding of its columns inside
+    #[command(after_help = "Example:\n  halfstep export clicks.model --onnx clicks.onnx")]
+    Export(Export),
     /// Work a problem whose answer is known
     #[command(after_help = "Examples:\n  halfstep demo --panels 40\n  halfstep demo clicks")]
     Demo(Demo),

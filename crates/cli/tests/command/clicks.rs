@@ -69,3 +69,44 @@ fn the_demo_stays_below_the_best_possible() {
     let [reached, best] = ["test_auc", "best_possible_auc"].map(|name| said[name].as_f64().unwrap());
     assert!(0.65 < reached && reached < best && best < 0.9, "{reached} {best}");
 }
+
+#[test]
+fn kept_columns_come_before_the_score_and_stay_text() {
+    let folder = with_clicks(1000);
+    json(run(&folder, "train clicks.csv clicks.csv -o model --epochs 1 --json"));
+    let header = "order,user,ad,site,device,hour,visits\n";
+    for (name, orders) in [("a.csv", ["007", "-5"]), ("b.csv", ["=1+1", "\"a, b\""])] {
+        let rows: String = orders.map(|order| format!("{order},1,2,site0,device0,3,4\n")).concat();
+        fs::write(folder.path().join(name), header.to_owned() + &rows).unwrap();
+    }
+    let plain = run(&folder, "predict model a.csv b.csv").out;
+    let score = plain.lines().next().unwrap();
+    let kept = run(&folder, "predict model a.csv b.csv --keep order,ad");
+    let rows = ["007", "-5", "'=1+1", "\"a, b\""].map(|order| format!("{order},2,{score}\n"));
+    assert_eq!(kept.out, "order,ad,score\n".to_owned() + &rows.concat());
+    assert!(kept.err.contains("1 kept cell got a leading '"), "{}", kept.err);
+    let refused = run(&folder, "predict model a.csv --keep basket");
+    assert!(refused.code == 2 && refused.err.contains("a.csv: it has no column \"basket\" to keep"));
+}
+
+#[test]
+fn only_the_new_model_may_replace_the_one_that_it_goes_on_from() {
+    let folder = with_clicks(1000);
+    fs::create_dir(folder.path().join("parts")).unwrap();
+    fs::copy(folder.path().join("clicks.csv"), folder.path().join("parts/0.csv")).unwrap();
+    json(run(&folder, "train parts -o model --epochs 1 --json"));
+    let earlier = fs::read(folder.path().join("model")).unwrap();
+    for line in [
+        "train parts -o next --init model --report model",
+        "train parts -o parts/0.csv",
+        "predict model parts -o parts/0.csv",
+        "export model --onnx model",
+    ] {
+        assert_eq!(run(&folder, line).code, 2, "{line}");
+    }
+    assert!(fs::read(folder.path().join("model")).unwrap() == earlier);
+    json(run(&folder, "train parts -o model --init model --epochs 1 --json"));
+    assert!(fs::read(folder.path().join("model")).unwrap() != earlier);
+    let inputs = json(run(&folder, "export model --onnx model.onnx --json"))["inputs"].clone();
+    assert_eq!(inputs[2], serde_json::json!({"name": "site", "dtype": "string"}));
+}

@@ -115,12 +115,9 @@ fn a_fault_ends_all_ranks_with_one_message() {
     }
 }
 
-#[test]
-fn a_killed_rank_leaves_no_model_and_other_ranks_resume() {
-    let (folder, line) =
-        (folder(), "train clicks.csv -o model --epochs 4 --batch 200 --checkpoint-every 0.05 --json");
-    World::new(1).write(File::create(folder.path().join("clicks.csv")).unwrap(), 60_000).unwrap();
-    let mut job = mpirun(&folder, 2, line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+/// Trains on two ranks, and kills one of them once there is a checkpoint.
+fn kill_at_checkpoint(folder: &TempDir, line: &str) {
+    let mut job = mpirun(folder, 2, line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     while !folder.path().join("model.checkpoint").exists() {
         assert!(job.try_wait().unwrap().is_none());
         std::thread::sleep(Duration::from_millis(5));
@@ -131,12 +128,67 @@ fn a_killed_rank_leaves_no_model_and_other_ranks_resume() {
         .status()
         .unwrap();
     assert!(!job.wait().unwrap().success() && !folder.path().join("model").exists());
+}
+
+#[test]
+fn a_killed_rank_leaves_no_model_and_other_ranks_resume() {
+    let (folder, line) =
+        (folder(), "train clicks.csv -o model --epochs 4 --batch 200 --checkpoint-every 0.05 --json");
+    World::new(1).write(File::create(folder.path().join("clicks.csv")).unwrap(), 60_000).unwrap();
+    kill_at_checkpoint(&folder, line);
 
     let resumed = finish(&mut mpirun(&folder, 3, &format!("{line} --resume --report page.html")));
     assert!(resumed.err.contains("resuming") && folder.path().join("page.html").exists(), "{}", resumed.err);
     let [resumed, alone] = [resumed, run(&folder, line)].map(|done| json(done)["log_loss"].as_f64().unwrap());
     assert!((resumed - alone).abs() < 1e-3, "{resumed} {alone}");
     assert_eq!(json(finish(&mut mpirun(&folder, 2, "predict model clicks.csv --json")))["rows"], 60_000);
+}
+
+#[test]
+fn ranks_read_their_own_ranges_and_learn_what_one_does() {
+    let folder = folder();
+    let path = folder.path().join("clicks.csv");
+    World::new(1).write(File::create(&path).unwrap(), 450_000).unwrap();
+    let line = "train clicks.csv -o model --arch fm --dim 4 --epochs 1 --json";
+    let trained = |done: Run| {
+        let mut report = json(done);
+        assert_eq!(report["rows"], 450_000);
+        let loss = json(run(&folder, "predict model clicks.csv --json"))["log_loss"].as_f64().unwrap();
+        let columns = report["columns"].take();
+        let sizes = columns.as_array().unwrap().iter().map(|own| own["values"].as_f64().unwrap());
+        (loss, sizes.sum::<f64>())
+    };
+    let alone = trained(run(&folder, line));
+    let divided = trained(finish(&mut mpirun(&folder, 3, line)));
+    assert!(
+        (divided.0 - alone.0).abs() < 2e-3 && (divided.1 / alone.1 - 1.0).abs() < 0.02,
+        "{divided:?} {alone:?}"
+    );
+    let continued = trained(finish(&mut mpirun(&folder, 2, &format!("{line} --init model"))));
+    assert!(continued.0 < divided.0, "{continued:?} {divided:?}");
+
+    // Only the last rank meets this line, and its number is counted from the start of the file.
+    fs::write(&path, fs::read_to_string(&path).unwrap() + "1,2,site0,device0,3,4,maybe\n").unwrap();
+    let refused = finish(&mut mpirun(&folder, 3, line));
+    assert!(refused.code == 2 && refused.err.contains("line 450002"), "{}", refused.err);
+}
+
+#[test]
+fn ranks_that_read_their_own_ranges_resume_with_the_unbroken_bits() {
+    let folder = folder();
+    World::new(1).write(File::create(folder.path().join("clicks.csv")).unwrap(), 300_000).unwrap();
+    let line = "train clicks.csv --arch fm --dim 4 --epochs 2 --json -o";
+    json(finish(&mut mpirun(&folder, 2, &format!("{line} unbroken"))));
+    kill_at_checkpoint(&folder, &format!("{line} model --checkpoint-every 0.05"));
+    let checkpoint = fs::read(folder.path().join("model.checkpoint")).unwrap();
+    json(finish(&mut mpirun(&folder, 2, &format!("{line} model --resume"))));
+    assert!(
+        fs::read(folder.path().join("model")).unwrap() == fs::read(folder.path().join("unbroken")).unwrap()
+    );
+
+    fs::write(folder.path().join("model.checkpoint"), checkpoint).unwrap();
+    let alone = run(&folder, &format!("{line} model --resume"));
+    assert!(alone.err.contains("the epoch starts again") && json(alone)["epochs"] == 2);
 }
 
 #[cfg(feature = "gpu")]

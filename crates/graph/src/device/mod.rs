@@ -43,7 +43,7 @@ pub trait Attached {
 pub trait Backend: Send + Sync {
     fn replicas(&self) -> usize;
     fn ranks(&self) -> &Ranks;
-    fn threads(&self) -> usize;
+    fn team(&self) -> &halfstep_kernels::Team;
     fn usage(&self) -> Usage;
     fn gpu(&self) -> Option<&halfstep_gpu::Gpu>;
     fn run(
@@ -55,4 +55,7 @@ pub trait Backend: Send + Sync {
     ) -> Result<(), Error>;
     fn variable(&self, replica: usize, variable: usize) -> Result<Cow<'_, [u8]>, Error>;
     fn set_variable(&mut self, replica: usize, variable: usize, bytes: &[u8]) -> Result<(), Error>;
+    /// What the first replica of this process holds of a variable.
+    fn shard(&self, variable: usize) -> Result<Cow<'_, [u8]>, Error>;
+    fn set_shard(&mut self, variable: usize, bytes: &[u8]) -> Result<(), Error>;
 }

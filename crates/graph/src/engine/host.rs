@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use halfstep_comm::{InProcess, Ranks};
 use halfstep_dense::Observer;
 use halfstep_gpu::{Gpu, Usage};
-use halfstep_kernels::{Machine, MachineError, Pinned, memory};
+use halfstep_kernels::{Machine, MachineError, Pinned, Team, memory};
 
 use super::Held;
 use super::replica::Replica;
@@ -65,8 +65,8 @@ impl Backend for Host {
         &self.ranks
     }
 
-    fn threads(&self) -> usize {
-        self.machine.team.size()
+    fn team(&self) -> &Team {
+        &self.machine.team
     }
 
     fn usage(&self) -> Usage {
@@ -160,6 +160,17 @@ impl Backend for Host {
             Shard { replica, count }.put(declared, held.as_deref().unwrap_or(&theirs), &mut whole);
         }
         Ok(Cow::Owned(whole))
+    }
+
+    fn shard(&self, variable: usize) -> Result<Cow<'_, [u8]>, Error> {
+        self.replicas[0].variable(variable)
+    }
+
+    fn set_shard(&mut self, variable: usize, bytes: &[u8]) -> Result<(), Error> {
+        self.replicas[0].set_variable(variable, |own| {
+            own.copy_from_slice(bytes);
+            Ok(())
+        })
     }
 
     fn set_variable(&mut self, replica: usize, variable: usize, bytes: &[u8]) -> Result<(), Error> {

@@ -24,7 +24,7 @@ use halfstep_dense::matrix::part_on;
 use halfstep_dense::{Observer, Report};
 use halfstep_gpu::{Gpu, Usage};
 use halfstep_kernels::memory::Buffer;
-use halfstep_kernels::{Cpu, DefaultFloatMode, Matrix, Order};
+use halfstep_kernels::{Cpu, DefaultFloatMode, Matrix, Order, Team};
 
 pub use self::binding::Binding;
 use self::binding::check_values;
@@ -83,7 +83,13 @@ impl<'h> Engine<'h> {
 
     /// The threads that a replica has.
     pub fn threads(&self) -> usize {
-        self.backend.threads()
+        self.team().size()
+    }
+
+    /// Those threads, for work of the host between programs.
+    #[doc(hidden)]
+    pub fn team(&self) -> &Team {
+        self.backend.team()
     }
 
     /// The device, and for a GPU the bytes that have gone to it and back since it was attached.
@@ -286,6 +292,37 @@ impl<'h> Engine<'h> {
         (0..self.replicas())
             .zip(bytes.chunks(len).cycle())
             .try_for_each(|(replica, bytes)| self.backend.set_variable(replica, variable, bytes))
+    }
+
+    /// Whether the rows of a variable are dealt out to several processes: row r is number r / count on rank r mod
+    /// count. Each rank has room for the same number of rows.
+    #[doc(hidden)]
+    pub fn is_dealt_out(&self, name: &str) -> Result<bool, Error> {
+        let variable = self.executable.find_variable(name)?;
+        Ok(self.ranks().all().size() > 1 && self.executable.plan().declared.variables[variable].is_sharded)
+    }
+
+    /// What this process holds of a variable. No other process takes part.
+    #[doc(hidden)]
+    pub fn own_bytes(&self, name: &str) -> Result<Cow<'_, [u8]>, Error> {
+        if self.ranks().all().size() == 1 {
+            return self.bytes(name);
+        }
+        self.backend.shard(self.executable.find_variable(name)?)
+    }
+
+    /// Sets what [`own_bytes`](Self::own_bytes) gives.
+    #[doc(hidden)]
+    pub fn set_own_bytes(&mut self, name: &str, bytes: &[u8]) -> Result<(), Error> {
+        let count = self.ranks().all().size();
+        let variable = self.executable.find_variable(name)?;
+        let declared = &self.executable.plan().declared.variables[variable];
+        if count == 1 || bytes.len() != declared.bytes_among(count) {
+            // This also names a wrong length.
+            self.variable(name, (declared.dtype, bytes))?;
+            return self.set_bytes(name, declared.dtype, bytes);
+        }
+        self.backend.set_shard(variable, bytes)
     }
 
     /// The first replica's report of the latest factorisation or solve with the factors `name`.

@@ -167,6 +167,9 @@ impl Graph {
                 let terms = self.multiply(rows, g)?;
                 self.sum(terms, shape.len())?
             }
+            Op::Scatter(Pooling::None, padding) if inputs.len() == 2 => {
+                self.look_up(g, inputs[1], None, Pooling::None, padding)?
+            }
             Op::AllReduce => self.all_reduce(g)?,
             Op::Pairs if inputs.len() == 1 => self.push(Op::Pairs, &[x, g], node.dtype, shape)?,
             Op::Solve(_) | Op::Scatter(..) | Op::Pairs => {

@@ -10,7 +10,7 @@ mod program;
 mod rule;
 mod solves;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use halfstep_dense::Solver;
@@ -60,6 +60,9 @@ pub struct Graph {
     names: Names,
     /// For each set of factors.
     factor_uses: Vec<FactorUses>,
+    /// The rule of each variable that is optimized, and the parts of its optimizer's state.
+    rules: HashMap<usize, Rule>,
+    states: HashMap<(usize, &'static str), Tensor>,
 }
 
 impl Default for Graph {
@@ -73,6 +76,8 @@ impl Default for Graph {
             programs: Vec::new(),
             names: Names::new(),
             factor_uses: Vec::new(),
+            rules: HashMap::new(),
+            states: HashMap::new(),
         }
     }
 }

@@ -6,6 +6,7 @@ use halfstep_embedding::TableSpec;
 use halfstep_hpl::{Benchmark, Outcome};
 use halfstep_kernels::Reduction;
 use halfstep_kernels::elementwise::{Binary, Unary};
+use halfstep_kernels::embedding::Format;
 
 use super::{Factors, Graph, Op, Operand, Pooling, Tensor};
 use crate::view::checked_len;
@@ -280,6 +281,19 @@ impl Graph {
         })?;
         let bags = &indices.shape[..indices.shape.len() - usize::from(pooling != Pooling::None)];
         self.push(Op::LookUp(pooling, padding), &inputs, DType::F32, [bags, &table.shape[1..]].concat())
+    }
+
+    /// Adds each row of `values` (count, dim) to the row of a result (rows, dim) that its index names. It pools bags
+    /// of any lengths, at the cost of their values alone.
+    pub fn sum_by_index(&mut self, values: Tensor, indices: Tensor, rows: usize) -> Result<Tensor, Error> {
+        let inputs = [values, indices];
+        let (own, places) = (self.node(values)?, self.node(indices)?);
+        let fits = own.dtype == DType::F32 && own.shape.len() == 2 && places.shape == own.shape[..1];
+        let reason = "the values are f32[count, dim], and the indices are count integers";
+        self.require(fits && places.dtype.is_integer(), "sum_by_index", &inputs, reason)?;
+        let dim = own.shape[1];
+        TableSpec::new(rows, dim, Format::F32).check(0)?;
+        self.push(Op::Scatter(Pooling::None, None), &inputs, DType::F32, vec![rows, dim])
     }
 
     /// The verified solution of A·X = B from the factors of A. `b` is (n) or (n, count). It is `f64` or `c128`, and

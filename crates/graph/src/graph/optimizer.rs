@@ -125,6 +125,10 @@ impl Graph {
         let reason = "a 16-bit variable needs a gradient from look-ups alone, and a rule other than Adam";
         self.require(is_sparse || own.dtype.has_arithmetic(), "descend", &operands, reason)?;
 
+        // A later step of the same rule goes on with the same state. One of another rule finds its names taken.
+        if self.rules.insert(index, optimizer.rule) != Some(optimizer.rule) {
+            self.states.retain(|&(variable, _), _| variable != index);
+        }
         let state = self.declare_state(index, optimizer.rule.formula())?;
         if !is_sparse {
             return self.descend_densely(variable, gradient, lr, optimizer, state);
@@ -296,10 +300,13 @@ impl Graph {
     fn declare_part(
         &mut self,
         index: usize,
-        part: &str,
+        part: &'static str,
         dtype: DType,
         shape: &[usize],
     ) -> Result<Tensor, Error> {
+        if let Some(&earlier) = self.states.get(&(index, part)) {
+            return Ok(earlier);
+        }
         let variable = &self.declared.variables[index];
         let name = format!("{}.{part}", variable.name.as_deref().unwrap_or_default());
         let is_sharded = variable.is_sharded && !shape.is_empty();
@@ -307,6 +314,7 @@ impl Graph {
         if is_sharded {
             self.shard(tensor)?;
         }
+        self.states.insert((index, part), tensor);
         Ok(tensor)
     }
 }

@@ -222,3 +222,21 @@ fn a_look_ups_gradient_cannot_be_differentiated_by_its_weights() -> Outcome {
     assert_refused(graph.gradients(total, &[weights]), "no gradient here");
     Ok(())
 }
+
+#[test]
+fn sums_by_index_have_their_values_and_follow_their_differences() -> Outcome {
+    let sums = |graph: &mut Graph, values: Tensor| {
+        let values = graph.cast(values, DType::F32)?;
+        let indices = graph.constant(DType::I32, &[4], Init::values(&[2, 0, 2, 2]))?;
+        graph.sum_by_index(values, indices, 3)
+    };
+    let mut graph = Graph::new();
+    let values = graph.constant(DType::F32, &[4, 1], Init::values(&[1f32, 2.0, 4.0, 8.0]))?;
+    let result = sums(&mut graph, values)?;
+    let read = graph.read("sums", result)?;
+    graph.program("sum", read)?;
+    let mut found = [f32::NAN; 3];
+    start(&graph)?.run("sum", &mut [Binding::output("sums", &mut found)])?;
+    assert_eq!(found, [2.0, 0.0, 13.0]);
+    check("sum_by_index", [&[4, 3], &[1]], (0.25, 1e-5), |graph, values, _| sums(graph, values))
+}

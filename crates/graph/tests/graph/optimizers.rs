@@ -192,3 +192,25 @@ fn a_step_that_is_not_finite_anywhere_changes_nothing_on_any_replica() -> Outcom
     }
     Ok(())
 }
+
+#[test]
+fn two_steps_of_one_rule_on_a_variable_share_its_state() -> Outcome {
+    let after = |programs: [&str; 2]| {
+        let mut graph = Graph::new();
+        let variable = graph.variable("w", DType::F64, &[5], Init::values(&noise(5, 0)))?;
+        for name in ["first", "second"] {
+            let gradient = graph.exp(variable)?;
+            let step = graph.descend(variable, gradient, &Optimizer::new(Rule::Adam, 0.5))?;
+            graph.program(name, step)?;
+        }
+        let mut engine = start(&graph)?;
+        for name in programs {
+            engine.run(name, &mut [])?;
+        }
+        let mut found = [0.0; 5];
+        engine.get("w", &mut found)?;
+        Ok::<_, Error>(found)
+    };
+    assert_eq!(after(["first", "second"])?, after(["first", "first"])?);
+    Ok(())
+}

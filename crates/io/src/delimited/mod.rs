@@ -32,8 +32,11 @@ pub(crate) fn read(mut lines: Lines<'_>) -> Result<Draft, Fault> {
         ReadErrorKind::within(columns, MATRIX_COLUMNS, "columns").map_err(|kind| kind.at(lines.number()))?;
         match Separator::declared_by(lines.text()) {
             Some(separator) if sample.is_empty() => declared = Some(separator),
-            _ => sample
-                .push_back(Line { number: lines.number(), text: before_comment(lines.text()).to_owned() }),
+            _ => sample.push_back(Line {
+                number: lines.number(),
+                offset: lines.offset(),
+                text: before_comment(lines.text()).to_owned(),
+            }),
         }
         bytes += lines.text().len();
     }

@@ -116,6 +116,9 @@ impl<'a> Top<'a> {
     /// Losing a row is worse than a refusal, so a second header may have nothing in common with the rows.
     fn is_further_header(&self, first: usize, row: usize) -> bool {
         let (Some(header), Some(names)) = (self.names(first), self.names(row)) else { return false };
+        if self.rows.row(row).len() < self.rows.row(first).len() {
+            return false;
+        }
         if let Some(known) = self.guide.is_further_header(&header, &names) {
             return known;
         }

@@ -129,6 +129,11 @@ impl Layout {
         Ok(())
     }
 
+    /// Whether a line that starts with this cell is surely no title or header again.
+    pub fn starts_row(&self, first_cell: &str) -> bool {
+        !self.names.contains(first_cell) && !self.heading.has_line_that_starts_with(first_cell)
+    }
+
     /// Whether a row with these `cells` is a header again. One in another order is an error.
     pub fn is_repeated_header<'a>(
         &self,

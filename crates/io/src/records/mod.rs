@@ -2,9 +2,11 @@
 
 mod amounts;
 mod cell;
+mod columns;
 mod guide;
 mod header;
 mod layout;
+mod plain;
 mod reader;
 pub mod room;
 mod rows;
@@ -13,6 +15,7 @@ mod times;
 
 pub use amounts::{Amount, Amounts, MarkHints, Meanings, is_amount};
 pub use cell::{has_grouped_digits, is_missing, parse_number};
+pub use columns::{Columns, ColumnsError};
 pub use guide::Guide;
 pub use reader::Records;
 pub use rows::{Cell, Rows};

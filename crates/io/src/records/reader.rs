@@ -1,19 +1,24 @@
 //! Reads a data set, some rows at a time.
 
 use std::collections::VecDeque;
-use std::ops::ControlFlow;
+use std::fs::File;
+use std::io::{Seek, SeekFrom};
+use std::ops::{ControlFlow, Range};
 use std::path::{Path, PathBuf};
+
+use halfstep_kernels::Team;
 
 use super::guide::{Guide, HeaderGuide};
 use super::layout::Layout;
+use super::plain::Block;
 use super::room;
 use super::rows::Rows;
 use super::syntax::{Syntax, without_comment};
 use crate::error::{Fault, ReadError, ReadErrorKind};
 use crate::limits::RECORD_LINE;
-use crate::lines::Lines;
+use crate::lines::{Lines, utf16};
 use crate::read::other_format;
-use crate::source::{Content, Source, Watch};
+use crate::source::{Content, GZIP_MAGIC, Source, Watch, Watched};
 use crate::tabular::{
     Dialect, Doubt, Fit, Form, Line, LineTally, MOST_LINES_IN_A_ROW, QuoteRules, Quoting, SampleLimit,
     Separator,
@@ -34,6 +39,8 @@ pub struct Records<'a> {
     keeps_empty_rows: bool,
     /// The last line that is accounted for.
     last_line: u64,
+    /// Rows that start at this offset in `lines`, or later, are not read.
+    end: u64,
     noted: Noted,
 }
 
@@ -67,6 +74,43 @@ impl<'a> Records<'a> {
         Self::judge(path, watch, guide).map_err(|fault| fault.in_file(path))
     }
 
+    /// Whether the file at `path` can be read in ranges: a regular one, neither compressed nor UTF-16.
+    pub fn has_ranges(path: &Path) -> bool {
+        let head = Some(path)
+            .filter(|path| path.is_file())
+            .and_then(|path| Source::new(File::open(path).ok()?, None).ok());
+        head.is_some_and(|source| !source.head().starts_with(GZIP_MAGIC) && utf16(source.head()).is_none())
+    }
+
+    /// [`open_with`](Self::open_with) for the rows that start in a range of `bytes`, in a file that
+    /// [has ranges](Self::has_ranges). Lines count from the start of the range. If that is within a quoted cell, the
+    /// rows are wrong, and reading the range before it fails.
+    pub fn open_range(
+        path: &Path,
+        watch: &'a mut dyn FnMut(u64, u64) -> ControlFlow<()>,
+        guide: &dyn Guide,
+        bytes: Range<u64>,
+    ) -> Result<Self, ReadError> {
+        let Some(before) = bytes.start.checked_sub(1) else {
+            return Ok(Self { end: bytes.end, ..Self::open_with(path, watch, guide)? });
+        };
+        let mut unwatched = |_, _| ControlFlow::Continue(());
+        let Records { mut layout, quote_rules, keeps_empty_rows, .. } =
+            Records::open_with(path, &mut unwatched, guide)?;
+        layout.notes.clear();
+        Ok(Self {
+            path: path.to_owned(),
+            lines: lines_after(path, watch, before).map_err(|fault| fault.in_file(path))?,
+            ahead: VecDeque::new(),
+            layout,
+            quote_rules,
+            keeps_empty_rows,
+            last_line: 1,
+            end: bytes.end - before,
+            noted: Noted::default(),
+        })
+    }
+
     /// Opens the file, and works out its layout.
     fn judge(path: &Path, watch: Watch<'a>, guide: &dyn Guide) -> Result<Self, Fault> {
         room::require(0)?;
@@ -93,6 +137,7 @@ impl<'a> Records<'a> {
             keeps_empty_rows: guide.keeps_empty_rows(),
             last_line: layout.end_of_heading,
             layout,
+            end: u64::MAX,
             noted: Noted::default(),
         })
     }
@@ -148,14 +193,51 @@ impl<'a> Records<'a> {
 
     /// The next rows: `most` of them, or fewer if they are very long. None at the end of the file.
     pub fn read(&mut self, most: usize) -> Result<Rows, ReadError> {
-        self.read_rows(most).map_err(|fault| fault.in_file(&self.path))
+        self.read_on(&Team::SERIAL, most)
+    }
+
+    /// [`read`](Self::read), with the same rows, on a `team`.
+    pub fn read_on(&mut self, team: &Team, most: usize) -> Result<Rows, ReadError> {
+        let rows = match self.read_plain_rows(team, most) {
+            Ok(Some(rows)) => Ok(rows),
+            Ok(None) => self.read_rows(most),
+            Err(fault) => Err(fault),
+        };
+        rows.map_err(|fault| fault.in_file(&self.path))
+    }
+
+    /// The next rows if they are all plain. If not, their lines are put `ahead`.
+    fn read_plain_rows(&mut self, team: &Team, most: usize) -> Result<Option<Rows>, Fault> {
+        let Separator::Each(separator) = self.layout.separator else { return Ok(None) };
+        if !self.ahead.is_empty() || self.layout.width < 2 {
+            return Ok(None);
+        }
+        let mut block = Block::new(most, self.layout.width)?;
+        let mut is_plain = true;
+        while is_plain && block.len() < most && !block.is_large() && self.lines.advance()? {
+            let text = self.lines.text();
+            if !is_blank(text) {
+                block.push(self.lines.number(), self.lines.offset(), text)?;
+                is_plain = memchr::memchr(b'"', text.as_bytes()).is_none() && self.lines.offset() < self.end;
+            }
+        }
+        let lines = if is_plain {
+            match block.cut(team, separator, |cell| self.layout.starts_row(cell))? {
+                Ok(rows) => return Ok(Some(rows)),
+                Err(lines) => lines,
+            }
+        } else {
+            block.lines()
+        };
+        self.ahead.extend(lines);
+        Ok(None)
     }
 
     fn read_rows(&mut self, most: usize) -> Result<Rows, Fault> {
         let mut rows = Rows::with_room(most, self.layout.width)?;
         let keeps_blank_lines = self.keeps_empty_rows && self.layout.has_blank_rows;
         // One buffer serves all lines.
-        let mut line = Line { number: 0, text: String::new() };
+        let mut line = Line::default();
         while rows.len() < most && !rows.is_large() {
             if !self.next_line(&mut line)? {
                 if keeps_blank_lines {
@@ -186,11 +268,15 @@ impl<'a> Records<'a> {
 
     /// Sets `line` to the next that is not blank, and returns whether there is one.
     fn next_line(&mut self, line: &mut Line) -> Result<bool, Fault> {
-        if let Some(early) = self.ahead.pop_front() {
-            *line = early;
-            return Ok(true);
+        match self.ahead.pop_front() {
+            Some(early) => *line = early,
+            None if !next_line(&mut self.lines, line)? => return Ok(false),
+            None => {}
         }
-        next_line(&mut self.lines, line)
+        if line.offset >= self.end {
+            self.ahead.push_front(line.clone());
+        }
+        Ok(line.offset < self.end)
     }
 
     /// Adds the row of delimited text that starts with `line`, unless it is to be skipped.
@@ -244,6 +330,9 @@ impl<'a> Records<'a> {
             None => {}
         }
         if let Some(last) = self.ahead.drain(..reading.more_lines).next_back() {
+            if last.offset >= self.end {
+                return Err(ReadErrorKind::RangeEndsInRow.at(line.number));
+            }
             self.last_line = last.number;
         }
         Ok(rows.push_cells(line.number, &reading.text, reading.dialect)?)
@@ -259,23 +348,33 @@ impl<'a> Records<'a> {
     }
 }
 
+/// The lines after the one that the byte at this `offset` is in.
+fn lines_after<'a>(path: &Path, watch: Watch<'a>, offset: u64) -> Result<Lines<'a>, Fault> {
+    let mut file = Watched::open(path, watch)?;
+    file.seek(SeekFrom::Start(offset))?;
+    let mut lines = Lines::new(Source::new(file, None)?, RECORD_LINE)?;
+    lines.advance()?;
+    Ok(lines)
+}
+
 /// Fills `ahead` up to its limit.
 fn read_ahead(lines: &mut Lines<'_>, ahead: &mut VecDeque<Line>) -> Result<(), Fault> {
     let mut bytes = ahead.iter().map(|line| line.text.len()).sum();
-    let mut line = Line { number: 0, text: String::new() };
+    let mut line = Line::default();
     while AHEAD.wants_more(ahead.len(), bytes) && next_line(lines, &mut line)? {
         bytes += line.text.len();
-        ahead.push_back(Line { number: line.number, text: std::mem::take(&mut line.text) });
+        ahead.push_back(std::mem::take(&mut line));
     }
     Ok(())
 }
 
-/// Sets `line` to the next of `lines` that is not blank, and returns whether there is one. A line of tabs is a row.
+/// Sets `line` to the next of `lines` that is not blank, and returns whether there is one.
 fn next_line(lines: &mut Lines<'_>, line: &mut Line) -> Result<bool, Fault> {
     while lines.advance()? {
         let text = lines.text();
-        if text.contains(|c: char| c == '\t' || !c.is_whitespace()) {
+        if !is_blank(text) {
             line.number = lines.number();
+            line.offset = lines.offset();
             line.text.clear();
             room::reserve_text(&mut line.text, text.len())?;
             line.text.push_str(text);
@@ -283,4 +382,9 @@ fn next_line(lines: &mut Lines<'_>, line: &mut Line) -> Result<bool, Fault> {
         }
     }
     Ok(false)
+}
+
+/// A line of tabs is a row.
+fn is_blank(line: &str) -> bool {
+    !line.contains(|c: char| c == '\t' || !c.is_whitespace())
 }

@@ -13,20 +13,25 @@ use crate::tabular::{Dialect, Fit, Form, Separator};
 #[derive(Debug)]
 pub struct Rows {
     /// The cells, each followed by one byte.
-    text: String,
+    pub(super) text: String,
     /// Where each cell starts, and where a next one would.
-    starts: Vec<u32>,
+    pub(super) starts: Vec<u32>,
     /// For each row, its line and its first cell.
-    rows: Vec<(u64, usize)>,
+    pub(super) rows: Vec<(u64, usize)>,
+    /// How far apart the cells of a row are: 1, unless they were added column by column.
+    pub(super) stride: usize,
+    /// The cells in each row, if they were added column by column.
+    pub(super) width: Option<usize>,
 }
 
 impl Rows {
     /// No rows yet, and room for about so many of this `width`.
     pub(super) fn with_room(rows: usize, width: usize) -> Result<Self, MemoryError> {
         let cells = (rows * width).min(1 << 20);
-        let mut empty = Self { text: String::new(), starts: vec![0], rows: Vec::new() };
+        let mut empty =
+            Self { text: String::new(), starts: vec![0], rows: Vec::new(), stride: 1, width: None };
         room::reserve_text(&mut empty.text, 10 * cells)?;
-        room::reserve(&mut empty.starts, cells + 1024)?;
+        room::reserve(&mut empty.starts, cells + cells.min(1024))?;
         room::reserve(&mut empty.rows, rows)?;
         Ok(empty)
     }
@@ -48,8 +53,9 @@ impl Rows {
 
     /// The cells of a row.
     pub fn row(&self, row: usize) -> impl ExactSizeIterator<Item = &str> + Clone {
-        let end = self.rows.get(row + 1).map_or(self.starts.len() - 1, |next| next.1);
-        (0..end - self.rows[row].1).map(move |position| self.cell(row, position))
+        let end = || self.rows.get(row + 1).map_or(self.starts.len() - 1, |next| next.1);
+        (0..self.width.unwrap_or_else(|| end() - self.rows[row].1))
+            .map(move |position| self.cell(row, position))
     }
 
     /// One cell of a row.
@@ -74,7 +80,7 @@ impl Rows {
 
     #[inline]
     fn place(&self, row: usize, position: usize) -> Range<usize> {
-        let cell = self.rows[row].1 + position;
+        let cell = self.rows[row].1 + position * self.stride;
         self.starts[cell] as usize..self.starts[cell + 1] as usize - 1
     }
 

@@ -27,7 +27,7 @@ const NAMED_DATES: [&str; 13] = [
 const MONTHS: [&str; 3] = ["%B-%Y %d", "%B %Y %d", "%Y-%m %d"];
 
 /// Which of two numbers before a year is the day.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs)]
 pub enum DateOrder {
     DayFirst,

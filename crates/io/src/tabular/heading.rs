@@ -50,6 +50,12 @@ impl Heading {
         self.texts.iter().any(|text| text == line.trim())
     }
 
+    /// Whether it has a line whose first cell may be this one.
+    pub fn has_line_that_starts_with(&self, cell: &str) -> bool {
+        let goes_on = |rest: &str| rest.starts_with(char::is_alphanumeric);
+        self.texts.iter().any(|text| text.strip_prefix(cell).is_some_and(|rest| !goes_on(rest)))
+    }
+
     /// Tells which of the `rows` it takes, if any. Its last row `names_columns` or not.
     pub fn note(&self, rows: &[SampledRow], names_columns: bool) -> Option<String> {
         let first = rows.first()?.line;

@@ -4,10 +4,12 @@
 const FEWEST_LINES: usize = 3;
 
 /// A line of the sample.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Line {
     /// Its number in the file, from 1.
     pub number: u64,
+    /// The bytes before it, in a file that is neither compressed nor UTF-16.
+    pub offset: u64,
     pub text: String,
 }
 

@@ -12,6 +12,7 @@ mod output;
 #[cfg(unix)]
 mod paths;
 mod properties;
+mod ranges;
 mod records;
 mod separators;
 mod streams;

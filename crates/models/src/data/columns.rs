@@ -2,29 +2,34 @@
 
 use std::collections::HashSet;
 
+use halfstep_frames::ColumnType;
 use halfstep_io::Token;
-use halfstep_io::records::{Records, Rows, Syntax, is_missing};
+use halfstep_io::records::{Rows, Syntax};
 
 use super::names::Names;
+use super::table::Layout;
 use crate::Options;
 
 const LABEL_NAMES: [&str; 4] = ["label", "click", "target", "y"];
 /// The counts and the hashed values that follow the label in Criteo's logs.
 const CRITEO: (usize, usize) = (13, 26);
 /// The most fields, and the most slots in a row.
-pub(super) const MOST_SLOTS: usize = 4096;
+pub(crate) const MOST_SLOTS: usize = 4096;
 
 /// The kind that a column is known to have.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Forced {
     Number,
     Category,
+    /// Several categories in each cell.
+    Bag,
 }
 
 /// What a column is used as.
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     Label,
+    Weight,
     Dropped,
     Field(Forced),
 }
@@ -45,28 +50,38 @@ pub(crate) struct Schema {
 #[derive(Clone, Debug)]
 pub(crate) struct Placement {
     pub(crate) label: Option<usize>,
+    pub(crate) weight: Option<usize>,
+    /// That of the column by which the latest rows are held out.
+    pub(crate) order: Option<usize>,
     /// For delimited text, that of each column that is used.
     pub(crate) columns: Vec<usize>,
+    /// The numbers of those among them that are bags.
+    pub(crate) bags: Vec<usize>,
     /// For libsvm and libffm, whether a first word such as `1:0.5` is a label and its weight.
     pub(crate) has_weights: bool,
 }
 
 impl Placement {
     pub(crate) fn new(label: Option<usize>, columns: Vec<usize>) -> Self {
-        Self { label, columns, has_weights: false }
+        Self { label, weight: None, order: None, columns, bags: Vec::new(), has_weights: false }
+    }
+
+    /// All that are read.
+    pub(super) fn positions(&self) -> impl Iterator<Item = usize> + Clone {
+        self.columns.iter().copied().chain(self.label).chain(self.weight).chain(self.order)
     }
 }
 
 impl Schema {
     /// With the kind of each field where that is settled. `first` are the file's first rows.
     pub(super) fn choose(
-        records: &Records<'_>,
+        layout: &Layout,
         first: &Rows,
         options: &Options,
     ) -> Result<(Self, Vec<Option<Forced>>), String> {
-        let syntax = records.syntax();
-        let width = records.width();
-        let has_header = records.header().is_some();
+        let syntax = layout.syntax;
+        let width = layout.width;
+        let has_header = layout.has_header();
         if syntax != Syntax::Delimited {
             refuse_choices_of_columns(options)?;
             let own = Placement::new(Some(0), Vec::new());
@@ -80,7 +95,7 @@ impl Schema {
             _ if position <= CRITEO.0 => format!("I{position}"),
             _ => format!("C{}", position - CRITEO.0),
         };
-        let mut other_headers = records.headers().to_vec();
+        let mut other_headers = layout.headers.to_vec();
         let names = match best_header(&other_headers) {
             Some(best) => other_headers.remove(best),
             None => (0..width).map(numbered).collect(),
@@ -113,13 +128,12 @@ impl Schema {
                 }
             }
         }
-        let is_row_label =
-            |position: usize| names[position].is_empty() || names[position].starts_with("Unnamed: ");
         let mut fields = Vec::new();
         let mut kinds = Vec::new();
-        for position in (0..width).filter(|&position| !is_row_label(position)) {
+        for position in (0..width).filter(|&position| !is_row_label(&names[position])) {
             let kind = match roles[position] {
-                Some(Role::Label | Role::Dropped) => continue,
+                Some(Role::Label | Role::Weight | Role::Dropped) => continue,
+                None if layout.has_type(position, &ColumnType::List) => Some(Forced::Bag),
                 Some(Role::Field(kind)) => Some(kind),
                 None if !is_criteo => None,
                 None if position <= CRITEO.0 => Some(Forced::Number),
@@ -142,10 +156,19 @@ impl Schema {
                 twice + 1
             ));
         }
-        Ok((
-            Self { syntax, has_header, names, other_headers, own: Placement::new(Some(label), fields) },
-            kinds,
-        ))
+        let own = Placement {
+            weight: roles.iter().position(|&role| role == Some(Role::Weight)),
+            bags: (0..kinds.len()).filter(|&column| kinds[column] == Some(Forced::Bag)).collect(),
+            ..Placement::new(Some(label), fields)
+        };
+        Ok((Self { syntax, has_header, names, other_headers, own }, kinds))
+    }
+
+    /// The position of a column that an option names.
+    pub(super) fn find(&self, given: &str) -> Result<usize, String> {
+        let in_others = || self.other_headers.iter().find_map(|names| Names::new(names).find(given));
+        let position = Names::new(&self.names).find_by_name_or_number(given).or_else(in_others);
+        position.ok_or_else(|| format!("there is no column {}", Token::new(given)))
     }
 
     pub(crate) fn label(&self) -> &str {
@@ -153,13 +176,13 @@ impl Schema {
     }
 
     /// Each row of names: the chosen one first.
-    fn headers(&self) -> impl Iterator<Item = &Vec<String>> {
+    pub(super) fn headers(&self) -> impl Iterator<Item = &Vec<String>> {
         std::iter::once(&self.names).chain(&self.other_headers)
     }
 
     pub(super) fn is_sound(&self, columns: usize) -> bool {
-        let is_named = self.own.label.is_some()
-            && self.own.columns.iter().chain(&self.own.label).all(|&position| position < self.names.len());
+        let is_named =
+            self.own.label.is_some() && self.own.positions().all(|position| position < self.names.len());
         let placed = if self.syntax == Syntax::Delimited { columns } else { 0 };
         is_named
             && self.own.columns.len() == placed
@@ -172,87 +195,11 @@ impl Schema {
             && self.headers().any(|names| cells.get(..names.len()).is_some_and(|cells| *cells == names[..]))
     }
 
-    /// Whether `records` have the layout of the training file itself.
-    pub(super) fn describes(&self, records: &Records<'_>) -> bool {
-        records.syntax() == self.syntax
-            && records.header().is_some() == self.has_header
-            && (self.syntax != Syntax::Delimited || records.width() == self.names.len())
-    }
-
-    /// Whether a row of another file is a header, by its names.
-    pub(super) fn is_header(&self, cells: &[impl AsRef<str>]) -> bool {
-        let header = Names::new(cells);
-        self.headers().any(|names| {
-            let named = self.own.columns.iter().map(|&own| &names[own]).filter(|name| !is_missing(name));
-            let found = named.clone().filter(|name| header.find(name).is_some()).count();
-            // A file without a header has names such as "column 2" and "I1".
-            if self.has_header { 2 * found > named.count() } else { found == self.own.columns.len() }
-        })
-    }
-
-    /// Finds the columns in another file: by name if both have a header, and else by position.
-    pub(super) fn locate(&self, records: &Records<'_>) -> Result<Placement, String> {
-        if records.syntax() != self.syntax {
-            return Err(format!("it is {:?}, but the training file was {:?}", records.syntax(), self.syntax)
-                .to_lowercase());
-        }
-        if self.syntax != Syntax::Delimited {
-            return Ok(self.own.clone());
-        }
-        let mut attempts: Vec<_> = records.headers().iter().map(|header| self.by_name(header)).collect();
-        if let Some(found) = attempts.iter().position(Result::is_ok) {
-            return attempts.swap_remove(found);
-        }
-        if self.has_header && !attempts.is_empty() {
-            let has_names = records.headers().iter().any(|header| self.is_header(header));
-            let advice = if has_names { "" } else { "; if its first line is a row, give --header no" };
-            return attempts.swap_remove(0).map_err(|reason| reason + advice);
-        }
-        self.by_position(records.width()).ok_or_else(|| {
-            format!(
-                "it has {} columns and no names to match, but the training file had {} with the label",
-                records.width(),
-                self.names.len()
-            )
-        })
-    }
-
-    /// For rows of this `width`, with or without the label.
-    pub(super) fn by_position(&self, width: usize) -> Option<Placement> {
-        if width == self.names.len() {
-            return Some(self.own.clone());
-        }
-        let label = self.own.label.unwrap_or_default();
-        let without_label = self.own.columns.iter().map(|&own| own - usize::from(own > label));
-        if width + 1 == self.names.len() { Some(Placement::new(None, without_label.collect())) } else { None }
-    }
-
-    /// For rows below this `header`, which may have the names of any row of the training file's.
-    pub(super) fn by_name(&self, header: &[impl AsRef<str>]) -> Result<Placement, String> {
-        let header = Names::new(header);
-        self.by_names(&self.names, &header).or_else(|reason| {
-            let mut others = self.other_headers.iter().filter_map(|names| self.by_names(names, &header).ok());
-            // A row of units or groups does not tell the columns apart.
-            let is_distinct =
-                |own: &Placement| own.columns.iter().collect::<HashSet<_>>().len() == own.columns.len();
-            others.find(is_distinct).ok_or(reason)
-        })
-    }
-
-    fn by_names(&self, names: &[String], header: &Names<'_>) -> Result<Placement, String> {
-        let in_training = Names::new(names);
-        let mut columns = Vec::new();
-        for &own in &self.own.columns {
-            let name = &names[own];
-            let found = header.find(name).filter(|_| !name.is_empty());
-            let found = found.ok_or_else(|| format!("it lacks the column {}", Token::new(name)))?;
-            // If the training file repeated the name too, its first column of that name was the one used.
-            if header.is_repeated(found) && !in_training.is_repeated(own) {
-                return Err(format!("two columns are named {}", Token::new(name)));
-            }
-            columns.push(found);
-        }
-        Ok(Placement::new(self.own.label.and_then(|label| header.find(&names[label])), columns))
+    /// Whether an input has the layout of the training file itself.
+    pub(super) fn describes(&self, layout: &Layout) -> bool {
+        layout.syntax == self.syntax
+            && layout.has_header() == self.has_header
+            && (self.syntax != Syntax::Delimited || layout.width == self.names.len())
     }
 
     /// Whether every column that `options` name has the role that they give it, if the fields are of these `kinds`.
@@ -265,17 +212,11 @@ impl Schema {
         }
         let mut roles = vec![Role::Dropped; self.names.len()];
         roles[self.own.label.unwrap_or_default()] = Role::Label;
+        self.own.weight.into_iter().for_each(|position| roles[position] = Role::Weight);
         for (kind, &position) in kinds.zip(&self.own.columns) {
             roles[position] = Role::Field(kind);
         }
-        let index = Names::new(&self.names);
-        let has_role = |given: &String, role| {
-            let in_others = || self.other_headers.iter().find_map(|names| Names::new(names).find(given));
-            index
-                .find_by_name_or_number(given)
-                .or_else(in_others)
-                .is_some_and(|position| roles[position] == role)
-        };
+        let has_role = |given: &String, role| self.find(given).is_ok_and(|position| roles[position] == role);
         options.label.iter().all(|given| has_role(given, Role::Label))
             && given_roles(options)
                 .iter()
@@ -296,8 +237,15 @@ fn best_header(headers: &[Vec<String>]) -> Option<usize> {
     (0..headers.len()).rev().max_by_key(|&row| merit(&headers[row]))
 }
 
-fn given_roles(options: &Options) -> [(&[String], Role); 3] {
+/// Whether a column with this `name` is the index that pandas or R has written.
+pub(super) fn is_row_label(name: &str) -> bool {
+    name.is_empty() || name.starts_with("Unnamed: ")
+}
+
+fn given_roles(options: &Options) -> [(&[String], Role); 5] {
     [
+        (options.weight.as_slice(), Role::Weight),
+        (&options.multi, Role::Field(Forced::Bag)),
         (&options.drop, Role::Dropped),
         (&options.numeric, Role::Field(Forced::Number)),
         (&options.categorical, Role::Field(Forced::Category)),
@@ -306,7 +254,10 @@ fn given_roles(options: &Options) -> [(&[String], Role); 3] {
 
 fn refuse_choices_of_columns(options: &Options) -> Result<(), String> {
     let names_label = options.label.as_ref().is_some_and(|label| label != "1");
-    if names_label || given_roles(options).iter().any(|(columns, _)| !columns.is_empty()) {
+    if names_label
+        || options.holdout_by.is_some()
+        || given_roles(options).iter().any(|(columns, _)| !columns.is_empty())
+    {
         return Err("libsvm and libffm have no columns to choose".to_owned());
     }
     Ok(())

@@ -10,58 +10,77 @@ use super::entries::Entry;
 use super::field::{Field, Kind, Source};
 use super::hashing::HASH_OF_MISSING;
 use super::inference::Use;
+use super::texts::Texts;
 use super::values::{Scale, WORD};
 use super::vocabulary::Vocabulary;
 
 /// A category that is met less often shares the row of unseen ones, which is how that row gets trained.
-const LEAST_COUNT: u64 = 2;
+pub(super) const LEAST_COUNT: u64 = 2;
 
 impl Vocabulary {
     /// The fields of the `column` with these `entries`. The first is the one that reports go by.
     pub(super) fn fields(&self, column: usize, entries: &[Entry]) -> Result<Vec<Field>, MemoryError> {
         let usage = self.usage.expect("it is settled");
         let is_time = self.scale() != Scale::Amount;
-        let mut parts = Vec::new();
+        let field = |source, kind| Field::new(self.name.clone(), column, source, kind);
+        let mut fields = Vec::new();
         if usage != Use::Category {
             let values = self.values(entries)?;
             let edges = bins(&values).iter().skip(1).map(|bin| bin[0].0).collect();
-            parts.push((if is_time { Source::Time } else { Source::Cell }, Kind::Number { edges }));
+            fields.push(field(if is_time { Source::Time } else { Source::Cell }, Kind::Number { edges }));
         }
         if usage != Use::Category && is_time {
             for source in [Source::Weekday, Source::Hour] {
-                let keys: BTreeSet<_> =
-                    self.numbers(entries).filter_map(|value| source.key(0, value.0)).collect();
+                let keys = self.calendar_keys(source, entries);
                 if keys.len() > 1 {
-                    parts.push((source, Kind::category(&Vec::from_iter(keys), 0)?));
+                    fields.push(field(source, Kind::category(&keys, 0)?));
                 }
             }
         }
-        if let Some(kind) = self.categories(usage, entries)? {
-            parts.insert(if usage.is_number() { parts.len() } else { 0 }, (Source::Cell, kind));
+        if !matches!(usage, Use::Number | Use::NumberOrWord) || self.first_word.is_some() {
+            let (keys, names) = self.categories(usage, entries)?;
+            let of_text = Field {
+                names,
+                is_bag: self.is_bag,
+                ..field(Source::Cell, Kind::category(&keys, self.buckets())?)
+            };
+            fields.insert(if usage.is_number() { fields.len() } else { 0 }, of_text);
         }
-        let field = |(source, kind)| {
-            let mut field = Field::new(self.name.clone(), column, source, kind);
-            field.usual_gaps = self.share_of_gaps(&field, entries);
-            field
-        };
-        Ok(parts.into_iter().map(field).collect())
+        for field in &mut fields {
+            field.usual_gaps = self.share_of_gaps(field, entries);
+        }
+        Ok(fields)
     }
 
-    fn categories(&self, usage: Use, entries: &[Entry]) -> Result<Option<Kind>, MemoryError> {
+    /// The weekdays or the hours that its times have, in order.
+    pub(super) fn calendar_keys(&self, source: Source, entries: &[Entry]) -> Vec<u64> {
+        let keys: BTreeSet<_> = self.numbers(entries).filter_map(|value| source.key(0, value.0)).collect();
+        keys.into_iter().collect()
+    }
+
+    /// The rows that its categories without an entry share.
+    pub(super) fn buckets(&self) -> u32 {
+        let hashed = if self.usage == Some(Use::Category) { self.overflowed } else { 0 };
+        hashed.div_ceil(LEAST_COUNT).min(self.policy.cap as u64) as u32
+    }
+
+    /// The hashes and the texts of the categories that get a row.
+    fn categories(&self, usage: Use, entries: &[Entry]) -> Result<(Vec<u64>, Texts), MemoryError> {
         let is_category = |entry: &Entry| match usage {
             Use::Category => true,
             Use::Both { .. } => !entry.number.is_nan(),
             Use::Number | Use::NumberOrWord => entry.number == WORD,
         };
-        if matches!(usage, Use::Number | Use::NumberOrWord) && self.first_word.is_none() {
-            return Ok(None);
+        let mut keys = Vec::new();
+        let mut names = Texts::default();
+        room::reserve(&mut keys, entries.len())?;
+        for (entry, text) in entries.iter().zip(self.texts.iter()) {
+            if entry.count() >= LEAST_COUNT && is_category(entry) {
+                keys.push(entry.hash);
+                names.push(text)?;
+            }
         }
-        let mut known = Vec::new();
-        room::reserve(&mut known, entries.len())?;
-        let frequent = entries.iter().filter(|entry| entry.count() >= LEAST_COUNT && is_category(entry));
-        known.extend(frequent.map(|entry| entry.hash));
-        let hashed = if usage == Use::Category { self.overflowed } else { 0 };
-        Kind::category(&known, hashed.div_ceil(LEAST_COUNT).min(self.policy.cap as u64) as u32).map(Some)
+        Ok((keys, names))
     }
 
     /// The share of the training cells that tell a `field` nothing.

@@ -1,21 +1,25 @@
-//! The label and the features in a row of libsvm or libffm.
+//! The label and the features in a row of libsvm or libffm, and the values in a cell of several.
 
+use halfstep_frames::SEPARATOR_IN_LISTS;
 use halfstep_io::Token;
-use halfstep_io::records::{Rows, Syntax, is_missing, parse_number};
+use halfstep_io::records::{Cell, Rows, Syntax, is_missing, parse_number};
 
 use super::encoder::Encoder;
 use super::hashing::hash;
 
 /// The cells of a feature: its field, its name and its value.
 pub(super) const CELLS_OF_A_FEATURE: usize = 3;
-pub(crate) const WEIGHTS_ARE_UNUSED: &str =
-    "the first word of a line is taken as label:weight, and the weight is not used";
+
+/// The values in a cell of a column of several.
+pub(super) fn values_in(cell: &str) -> impl Iterator<Item = &str> {
+    cell.split(SEPARATOR_IN_LISTS).map(str::trim).filter(|value| !value.is_empty())
+}
 
 /// How a row starts.
 pub(super) struct Start<'a> {
     /// Empty if it has none.
-    pub(super) label: &'a str,
-    pub(super) has_weight: bool,
+    pub(super) label: Cell<'a>,
+    pub(super) weight: Option<Cell<'a>>,
     /// The position of its first feature.
     pub(super) first_feature: usize,
 }
@@ -23,9 +27,14 @@ pub(super) struct Start<'a> {
 impl<'a> Start<'a> {
     /// A first word such as `1:0.5` is a label and its weight if the file `has_weights`, and else a feature.
     pub(super) fn of(rows: &'a Rows, row: usize, has_weights: bool) -> Self {
-        match weighted_label(rows, row).filter(|_| has_weights) {
-            Some(label) => Self { label, has_weight: true, first_feature: 1 + CELLS_OF_A_FEATURE },
-            None => Self { label: rows.cell(row, 0), has_weight: false, first_feature: 1 },
+        if has_weights && weighted_label(rows, row).is_some() {
+            Self {
+                label: rows.at(row, 2),
+                weight: Some(rows.at(row, 3)),
+                first_feature: 1 + CELLS_OF_A_FEATURE,
+            }
+        } else {
+            Self { label: rows.at(row, 0), weight: None, first_feature: 1 }
         }
     }
 }
@@ -67,7 +76,7 @@ pub(super) fn have_weights(rows: &Rows, encoder: &Encoder) -> Option<bool> {
             is_evident |= !rows.cell(row, 0).is_empty();
             continue;
         };
-        if !matches!(encoder.classes.of(label), Ok(Some(_))) {
+        if encoder.target.classes().is_some_and(|classes| !matches!(classes.of(label), Ok(Some(_)))) {
             return Some(false);
         }
         // No feature has a sign, or comes twice in a row.

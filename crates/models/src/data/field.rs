@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::hashing::HASH_OF_MISSING;
 use super::moment;
+use super::texts::Texts;
 
 /// Marks a token that holds a number or a hash, in the place of an entry's index.
 pub(super) const OVERFLOW: u32 = 1 << 31;
@@ -22,11 +23,16 @@ pub(crate) struct Field {
     pub(crate) column: usize,
     pub(crate) source: Source,
     pub(crate) kind: Kind,
-    /// The most values that it has in a row of the data.
+    /// The texts of its known categories, in the order of their rows. Format version 1 has none.
+    pub(crate) names: Texts,
+    /// Whether a row has any number of its values, whose embeddings are added up.
+    pub(crate) is_bag: bool,
+    /// For a bag of version 1, the most values that it has in a row of the data. Otherwise one.
     pub(crate) slots: u16,
     /// The share of its cells in training that were [gaps](Self::is_gap).
     pub(crate) usual_gaps: f32,
     pub(crate) first_row: u32,
+    /// Its place among the slots of a row, or among the bags.
     pub(crate) first_slot: usize,
 }
 
@@ -79,15 +85,35 @@ impl Kind {
 impl Field {
     /// It has one slot, and no place in the table yet.
     pub(crate) fn new(name: String, column: usize, source: Source, kind: Kind) -> Self {
-        Self { name, column, source, kind, slots: 1, usual_gaps: 0.0, first_row: 0, first_slot: 0 }
+        let names = Texts::default();
+        Self {
+            name,
+            column,
+            source,
+            kind,
+            names,
+            is_bag: false,
+            slots: 1,
+            usual_gaps: 0.0,
+            first_row: 0,
+            first_slot: 0,
+        }
     }
 
-    pub(super) fn is_number(&self) -> bool {
+    /// Those of its known categories, in the order of their rows.
+    pub(crate) fn keys(&self) -> Vec<u64> {
+        let Kind::Category { known, numbers, .. } = &self.kind else { return Vec::new() };
+        let mut keys = vec![0; *known as usize];
+        numbers.iter().for_each(|(&key, &number)| keys[number as usize] = key);
+        keys
+    }
+
+    pub(crate) fn is_number(&self) -> bool {
         matches!(self.kind, Kind::Number { .. })
     }
 
     /// Whether its categories are the texts of the cells.
-    pub(super) fn is_of_text(&self) -> bool {
+    pub(crate) fn is_of_text(&self) -> bool {
         self.source == Source::Cell && !self.is_number()
     }
 
@@ -95,6 +121,7 @@ impl Field {
     pub(super) fn encoding(&self) -> &'static str {
         match self.source {
             Source::Cell if self.is_number() => "number",
+            Source::Cell if self.is_bag => "bag",
             Source::Cell => "category",
             Source::Time => "time",
             Source::Weekday => "weekday",
@@ -102,7 +129,7 @@ impl Field {
         }
     }
 
-    pub(super) fn rows(&self) -> u64 {
+    pub(crate) fn rows(&self) -> u64 {
         match self.kind {
             Kind::Number { ref edges } => 2 + edges.len() as u64,
             Kind::Category { known, buckets, .. } => 1 + u64::from(known) + u64::from(buckets),
@@ -165,7 +192,7 @@ impl Field {
 
     /// For a row of a number, the place of its bin among the others, from −1 to 1.
     #[inline]
-    pub(super) fn rank(&self, row: u32) -> f32 {
+    pub(crate) fn rank(&self, row: u32) -> f32 {
         let bin = (row - self.first_row) as f32;
         if bin == 0.0 { 0.0 } else { (2.0 * bin - 1.0) / (self.rows() - 1) as f32 - 1.0 }
     }

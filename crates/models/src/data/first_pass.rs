@@ -1,243 +1,342 @@
-//! The first pass over the training file and the validation file.
+//! The first pass over the training rows and the validation rows.
 
-use std::path::Path;
+use std::ops::Range;
 
-use halfstep_io::records::{Records, Rows};
-use halfstep_io::{Escaped, Token};
+use halfstep_comm::Ranks;
+use halfstep_io::Token;
+use halfstep_io::records::{Guide, Rows};
 use halfstep_kernels::Team;
 
-use super::columns::{Forced, Schema};
-use super::features::WEIGHTS_ARE_UNUSED;
-use super::field::Kind;
+use super::basis::Basis;
+use super::columns::{Placement, Schema};
+use super::division::{Division, Piece};
 use super::guides::{ResumingGuide, TrainingGuide};
-use super::inference::Use;
-use super::labels::Classes;
-use super::scan::Scanner;
-use super::values::{Conventions, ValueReader};
-use super::vocabulary::{Policy, Vocabulary};
-use super::{CHUNK, ColumnFormat, DataSet, Encoder, Encoding, Version, watch};
+use super::holdout::Holdout;
+use super::latest::{Order, Places};
+use super::merge::gather;
+use super::scan::{Scanner, Validation};
+use super::source::Input;
+use super::table::{Origin, Table};
+use super::values::Conventions;
+use super::vocabulary::Policy;
+use super::{Data, DataSet, Version, watch};
 use crate::{Error, Options, Watcher};
 
 /// With more columns, a second encoding for each doubtful one would cost more time than it gains.
 const MOST_COLUMNS_WITH_BOTH: usize = 128;
 
-/// Reads the training file at `path`.
+/// Reads the training rows.
 pub(crate) struct FirstPass<'a> {
-    pub(crate) path: &'a Path,
+    pub(crate) data: &'a Data,
     pub(crate) options: &'a Options,
     pub(crate) team: Team,
+    pub(crate) ranks: &'a Ranks,
     pub(crate) watcher: &'a dyn Watcher,
 }
 
-/// The training file once its columns are settled.
-struct Scanned {
-    scanner: Scanner,
-    schema: Schema,
-    classes: Classes,
-    notes: Vec<String>,
+/// The shares of the training rows that a process has scanned.
+pub(super) struct Scanned {
+    pub(super) scanner: Scanner,
+    pub(super) schema: Schema,
+    pub(super) notes: Vec<String>,
+    /// The hash of each share.
+    pub(super) digests: Vec<u64>,
+    /// The first sign that cells were misread.
+    pub(super) contradiction: Option<Error>,
+}
+
+/// One try at the pass.
+struct Attempt<'a> {
+    inputs: &'a [Input],
+    basis: &'a Basis,
+    division: Division,
+    /// The shares that this process reads.
+    shares: Range<usize>,
+    /// The conventions of each column, if the rows have been read before.
+    learnt: Vec<Conventions>,
 }
 
 impl FirstPass<'_> {
-    /// Reads the rows, and decides from them and from the options how a model of this `version` encodes them.
-    pub(crate) fn read(&self, version: Version) -> Result<DataSet, Error> {
+    /// Reads the rows, and decides from them and from the options how they are encoded. If the `basis` is a
+    /// checkpoint's, there is no data set unless they have its columns and classes.
+    pub(crate) fn read(&self, mut basis: Basis) -> Result<Option<DataSet>, Error> {
         let _span = tracing::info_span!("first pass").entered();
-        let mut scanned = self.scan(version, &[])?;
-        // A late cell such as 13/02/2024 may show that earlier ones were misread. A pipe cannot be read again.
-        if contradiction(self.path, &scanned.scanner).is_err() && self.path.is_file() {
-            let learnt: Vec<_> = formats(&scanned.scanner).iter().map(|format| format.conventions).collect();
-            drop(scanned);
-            scanned = self.scan(version, &learnt)?;
-        }
-        let Scanned { mut scanner, schema, classes, notes } = scanned;
-        contradiction(self.path, &scanner)?;
-        notes.iter().for_each(|note| self.watcher.note(note));
-        self.tell_of_columns(self.path, &scanner);
-        self.tell_of_words(&scanner);
-
-        let columns = formats(&scanner);
-        let positive = scanner.tally.positive_of(&classes).expect("they are the classes that were met");
-        self.scan_validation_file(&mut scanner, &schema, &classes, positive)?;
-        scanner.conclude(self.path, schema, columns, classes, positive)
-    }
-
-    /// Reads the rows with an `encoding` that an earlier run decided. There is no data set if their columns or
-    /// classes are not those of the encoding.
-    pub(crate) fn read_again(&self, encoding: Encoding) -> Result<Option<DataSet>, Error> {
-        let _span = tracing::info_span!("first pass").entered();
-        let encoder = &encoding.encoder;
-        let schema = &encoder.schema;
-        let mut progress = watch(self.watcher);
-        let mut records = Records::open_with(self.path, &mut progress, &ResumingGuide(encoder))?;
-        if !schema.describes(&records) {
-            return Ok(None);
-        }
-        let first = self.first_rows(&mut records)?;
-        let policy = self.policy(encoder.version, encoder.columns.len());
-        let vocabularies =
-            (0..encoder.columns.len()).map(|column| known_vocabulary(encoder, column, policy, &records));
-        let vocabularies = vocabularies.collect::<Result<_, _>>()?;
-
-        let mut scanner = Scanner::new(schema.syntax, vocabularies, policy, self.options, self.team.clone());
-        scanner.scan(self.path, &mut records, first, &schema.own)?;
-        records.notes().iter().for_each(|note| self.watcher.note(note));
-        let Some(positive) = scanner.tally.positive_of(&encoder.classes) else { return Ok(None) };
-        self.scan_validation_file(&mut scanner, schema, &encoder.classes, positive)?;
-        if scanner.vocabularies.len() != encoder.columns.len() {
-            return Ok(None);
-        }
-        let entries = scanner.take_entries()?;
-        Ok(Some(scanner.into_data_set(encoding, entries, positive)?))
-    }
-
-    /// `learnt` has the conventions of each column if the file has been read before.
-    fn scan(&self, version: Version, learnt: &[Conventions]) -> Result<Scanned, Error> {
-        let Self { path, options, .. } = *self;
-        let refuse = |reason: String| Error::data(path, None, reason);
-        let mut progress = watch(self.watcher);
-        let guide = TrainingGuide { header: options.header, schema: None, version };
-        let mut records = Records::open_with(path, &mut progress, &guide)?;
-        let first = self.first_rows(&mut records)?;
-        let (schema, kinds) = Schema::choose(&records, &first, options).map_err(refuse)?;
-        let policy = self.policy(version, kinds.len());
-        let mut vocabularies = Vec::new();
-        for (column, kind) in kinds.into_iter().enumerate() {
-            let name = &schema.names[schema.own.columns[column]];
-            let given = learnt.get(column).copied().unwrap_or_else(|| self.given_conventions());
-            let reader = ValueReader::new(name, &records, version, given);
-            vocabularies.push(match kind {
-                Some(Forced::Category) => Vocabulary::new(name.clone(), Some(Use::Category), policy, None),
-                Some(Forced::Number) => {
-                    Vocabulary::new(name.clone(), Some(Use::Number), policy, Some(reader))
-                }
-                None => Vocabulary::new(name.clone(), None, policy, Some(reader)),
-            });
-        }
-
-        let mut scanner = Scanner::new(schema.syntax, vocabularies, policy, options, self.team.clone());
-        scanner.scan(path, &mut records, first, &schema.own)?;
-        let classes = scanner.tally.conclude(options.positive.as_deref(), version).map_err(refuse)?;
-        for vocabulary in &mut scanner.vocabularies {
-            vocabulary.settle().map_err(|fault| fault.in_file(path))?;
-        }
-        Ok(Scanned { scanner, schema, classes, notes: records.notes() })
-    }
-
-    /// Scans the file of `--valid`, if one was given. `positive` is the number of the positive class.
-    fn scan_validation_file(
-        &self,
-        scanner: &mut Scanner,
-        schema: &Schema,
-        classes: &Classes,
-        positive: usize,
-    ) -> Result<(), Error> {
-        let Some(path) = &self.options.valid else { return Ok(()) };
-        let mut progress = watch(self.watcher);
-        let guide = TrainingGuide {
-            header: self.options.header,
-            schema: Some(schema),
-            version: scanner.policy.version,
+        let inputs = &self.data.inputs(self.watcher)?;
+        let group = self.ranks.all();
+        let wanted_shares = match basis {
+            Basis::Resumed { division, .. } => division,
+            _ if basis.version() == Version::One || self.options.holdout_by.is_some() => 1,
+            _ => group.size(),
         };
-        let mut records = Records::open_with(path, &mut progress, &guide)?;
-        let placement = schema.locate(&records).map_err(|reason| Error::data(path, None, reason))?;
-        let first = records.read(CHUNK)?;
-        if placement.label.is_none() || first.is_empty() {
-            return Err(Error::data(path, None, "validation needs rows with labels"));
+        let division = Division::new(inputs, wanted_shares);
+        let count = division.0.len();
+        let mut attempt = Attempt { inputs, basis: &basis, division, shares: 0..count, learnt: Vec::new() };
+        if count > 1 && count == group.size() {
+            attempt.shares = group.member()..group.member() + 1;
+            // A range cannot tell its lines, so any fault is looked for again, by all ranks in all rows.
+            let scanned = self.scan(&attempt).ok().flatten().filter(|own| own.contradiction.is_none());
+            if self.watcher.is_cancelled() {
+                return Err(halfstep_graph::Error::Cancelled.into());
+            }
+            let have_all_succeeded = !gather(group, &scanned.is_some())?.contains(&false);
+            if let Some(scanned) = scanned.filter(|_| have_all_succeeded)
+                && let Some(data) = self.conclude(scanned, &mut basis, count, true)?
+            {
+                return Ok(Some(data));
+            }
+            if matches!(basis, Basis::Resumed { .. }) {
+                return Ok(None);
+            }
+            attempt = Attempt {
+                inputs,
+                basis: &basis,
+                division: Division::whole(inputs),
+                shares: 0..1,
+                learnt: Vec::new(),
+            };
         }
+
+        let Some(mut scanned) = self.scan(&attempt)? else { return Ok(None) };
+        // A late cell such as 13/02/2024 may show that earlier ones were misread. A pipe cannot be read again.
+        if scanned.contradiction.is_some() && inputs.iter().all(Input::is_repeatable) {
+            attempt.learnt =
+                scanned.scanner.vocabularies.iter().map(|own| own.format().conventions).collect();
+            drop(scanned);
+            let Some(again) = self.scan(&attempt)? else { return Ok(None) };
+            scanned = again;
+        }
+        if let Some(error) = scanned.contradiction.take() {
+            return Err(error);
+        }
+        let count = attempt.division.0.len();
+        self.conclude(scanned, &mut basis, count, false)
+    }
+
+    fn scan(&self, attempt: &Attempt<'_>) -> Result<Option<Scanned>, Error> {
+        let Attempt { inputs, basis, .. } = *attempt;
+        let version = basis.version();
+        let mut progress = watch(self.watcher);
+        let first_guide: &dyn Guide = match basis {
+            Basis::Resumed { encoding, .. } => &ResumingGuide(&encoding.encoder),
+            _ => &TrainingGuide { header: self.options.header, schema: basis.schema(), version },
+        };
+        let mut table = Table::open(&inputs[0], None, &mut progress, first_guide)?;
+        let first = table.read(&self.team)?;
+        let refuse = |reason| table.origin.refuse(reason);
+        if first.is_empty() && inputs.len() == 1 {
+            return Err(refuse("it has no rows".to_owned()));
+        }
+        let Some((schema, kinds)) = basis.schema_of(&table.layout, &first, self.options).map_err(refuse)?
+        else {
+            return Ok(None);
+        };
+        let allows_both = schema.own.columns.len() <= MOST_COLUMNS_WITH_BOTH;
+        let policy = Policy { version, cap: self.options.category_cap(), allows_both };
+        let vocabularies = basis.vocabularies(&schema, kinds, policy)?;
+        let task = basis.task(self.options);
+        let scanner = Scanner::new(&schema, vocabularies, policy, task, self.options, self.team.clone());
+        let mut scanned =
+            Scanned { scanner, schema, notes: Vec::new(), digests: Vec::new(), contradiction: None };
+        let own = scanned.schema.locate_part(&table.layout, self.options, true).map_err(refuse)?;
+        if let Some(name) = &self.options.holdout_by {
+            scanned.scanner.validation = self.find_latest(name, attempt, &scanned.schema, first_guide)?;
+        }
+
+        let mut opened = None;
+        if attempt.division.0.len() == 1 {
+            opened = Some((table, first));
+        } else {
+            scanned.scanner.begin_input(&table, &own, &|column| self.conventions(attempt, column));
+            scanned.scanner.look_ahead(&first, &own).map_err(|fault| fault.at(&table.origin))?;
+        }
+        for share in attempt.shares.clone() {
+            if let Validation::Random(holdout) = &mut scanned.scanner.validation {
+                let seed = self.options.seed.unwrap_or(0).wrapping_add((share as u64) << 32);
+                *holdout = Holdout::new(self.options.held_out_share().unwrap_or(0.0), seed);
+            }
+            for piece in &attempt.division.0[share] {
+                if let Some((mut table, first)) = opened.take() {
+                    self.scan_table(attempt, &mut scanned, &mut table, Some(first), &own)?;
+                    continue;
+                }
+                let mut progress = watch(self.watcher);
+                let (mut table, placement) =
+                    self.open(piece, attempt, &scanned.schema, first_guide, &mut progress)?;
+                self.scan_table(attempt, &mut scanned, &mut table, None, &placement)?;
+            }
+            if version != Version::One {
+                scanned.digests.push(scanned.scanner.take_digest(0));
+            }
+        }
+        Ok(Some(scanned))
+    }
+
+    /// Opens a piece, and finds the columns in it.
+    fn open<'w>(
+        &self,
+        piece: &Piece,
+        attempt: &Attempt<'_>,
+        schema: &Schema,
+        first_guide: &dyn Guide,
+        progress: &'w mut dyn FnMut(u64, u64) -> std::ops::ControlFlow<()>,
+    ) -> Result<(Table<'w>, Placement), Error> {
+        let header = if schema.has_header { None } else { Some(false) };
+        let later_guide = TrainingGuide { header, schema: Some(schema), version: attempt.basis.version() };
+        let guide = if piece.input == 0 { first_guide } else { &later_guide };
+        let table = Table::open(&attempt.inputs[piece.input], piece.range.clone(), progress, guide)?;
+        let placement = schema.locate_part(&table.layout, self.options, piece.input == 0);
+        let placement = placement.map_err(|reason| table.origin.refuse(reason))?;
+        Ok((table, placement))
+    }
+
+    fn scan_table(
+        &self,
+        attempt: &Attempt<'_>,
+        scanned: &mut Scanned,
+        table: &mut Table<'_>,
+        first: Option<Rows>,
+        placement: &Placement,
+    ) -> Result<(), Error> {
+        table.select(placement.positions())?;
+        let first = match first {
+            Some(first) => first,
+            None => table.read(&self.team)?,
+        };
+        let scanner = &mut scanned.scanner;
+        scanner.begin_input(table, placement, &|column| self.conventions(attempt, column));
+        scanner.scan(table, first, placement)?;
+        scanned.notes.extend(table.notes());
+        // Whether a column is one of numbers is known only at the end.
         for vocabulary in &mut scanner.vocabularies {
-            let reader = vocabulary.used_reader();
-            vocabulary.reader = reader.map(|reader| reader.for_next_file(&records, self.given_conventions()));
+            vocabulary.end_input(&table.origin);
         }
-        scanner.settled = Some((classes.clone(), positive));
-        scanner.scan(path, &mut records, first, &placement)?;
-        contradiction(path, scanner)?;
-        records.notes().iter().for_each(|note| self.watcher.note(note));
-        self.tell_of_columns(path, scanner);
+        let outcomes = &scanner.outcomes;
+        let of_outcomes = [(&outcomes.labels, scanned.schema.label()), (&outcomes.weights, "of weights")];
+        for (reader, name) in of_outcomes {
+            scanned.notes.extend(reader.note(name).map(|note| table.origin.note(&note)));
+            if let Some((line, reason)) = reader.contradiction(name) {
+                return Err(table.origin.refuse_at(line, reason));
+            }
+        }
+        if scanned.contradiction.is_none() {
+            scanned.contradiction =
+                scanner.vocabularies.iter().find_map(|own| own.contradiction(&table.origin));
+        }
         Ok(())
     }
 
-    fn first_rows(&self, records: &mut Records<'_>) -> Result<Rows, Error> {
-        let first = records.read(CHUNK)?;
-        if first.is_empty() { Err(Error::data(self.path, None, "it has no rows")) } else { Ok(first) }
-    }
-
-    fn policy(&self, version: Version, columns: usize) -> Policy {
-        Policy { version, cap: self.options.category_cap(), allows_both: columns <= MOST_COLUMNS_WITH_BOTH }
+    /// Those that hold for a column, or for the labels and weights.
+    fn conventions(&self, attempt: &Attempt<'_>, column: Option<usize>) -> Conventions {
+        let known = column.and_then(|column| match attempt.basis {
+            Basis::Resumed { encoding, .. } => Some(encoding.encoder.columns[column].conventions),
+            _ => attempt.learnt.get(column).copied(),
+        });
+        known.unwrap_or_else(|| self.given_conventions())
     }
 
     fn given_conventions(&self) -> Conventions {
         Conventions::given(self.options.decimal, self.options.dates)
     }
 
-    fn tell_of_columns(&self, path: &Path, scanner: &Scanner) {
-        for vocabulary in &scanner.vocabularies {
-            if let Some(note) = vocabulary.used_reader().and_then(|reader| reader.note(&vocabulary.name)) {
-                self.watcher.note(&format!("{}: {note}", Escaped(path.display())));
+    /// Reads the column with this `name` in all rows, to find where the latest ones begin.
+    fn find_latest(
+        &self,
+        name: &str,
+        attempt: &Attempt<'_>,
+        schema: &Schema,
+        guide: &dyn Guide,
+    ) -> Result<Validation, Error> {
+        let refuse = |reason: String| Error::data(&self.data.title(), None, reason);
+        if !attempt.inputs.iter().all(Input::is_repeatable) {
+            return Err(refuse("--holdout-by reads the rows twice, which a pipe does not allow".to_owned()));
+        }
+        let mut given = self.given_conventions();
+        loop {
+            let mut order = Order::new(name);
+            let mut places = Places::default();
+            for piece in &attempt.division.0[0] {
+                let mut progress = watch(self.watcher);
+                let (mut table, placement) = self.open(piece, attempt, schema, guide, &mut progress)?;
+                let position = placement.order.unwrap_or_default();
+                table.select([position].into_iter())?;
+                order.reader.begin_input(&table.layout, position, given);
+                sample_places(&mut table, position, &self.team, &mut order, &mut places)?;
             }
+            // What is given is never contradicted, so this ends.
+            if order.reader.contradiction(name).is_some() {
+                given = order.reader.conventions();
+                continue;
+            }
+            let threshold = places.threshold(self.options.held_out_share().unwrap_or(0.0));
+            let reason = || format!("--holdout-by needs different values in the column {}", Token::new(name));
+            return Ok(Validation::Latest(Box::new(order), threshold.ok_or_else(|| refuse(reason()))?));
         }
     }
 
-    fn tell_of_words(&self, scanner: &Scanner) {
-        let file = Escaped(self.path.display());
-        if scanner.has_met_weight {
-            self.watcher.note(&format!("{file}: {WEIGHTS_ARE_UNUSED}"));
+    /// Scans the rows of `--valid`, if there are any. Of every `step` of them this process keeps the one at `own`.
+    pub(super) fn scan_validation(
+        &self,
+        scanner: &mut Scanner,
+        schema: &Schema,
+        step: u64,
+        own: u64,
+    ) -> Result<(), Error> {
+        let Some(data) = self.options.validation() else { return Ok(()) };
+        scanner.validation = Validation::All { step, own };
+        let guide = TrainingGuide {
+            header: self.options.header,
+            schema: Some(schema),
+            version: scanner.policy.version,
+        };
+        let mut has_rows = false;
+        for input in data.inputs(self.watcher)? {
+            let mut progress = watch(self.watcher);
+            let mut table = Table::open(&input, None, &mut progress, &guide)?;
+            let placement = schema.locate(&table.layout).map_err(|reason| table.origin.refuse(reason))?;
+            if placement.label.is_none() {
+                return Err(table.origin.refuse(NEEDS_LABELS));
+            }
+            table.select(placement.positions())?;
+            let first = table.read(&self.team)?;
+            has_rows |= !first.is_empty();
+            scanner.vocabularies.iter_mut().for_each(|vocabulary| vocabulary.end_training());
+            scanner.begin_input(&table, &placement, &|_| self.given_conventions());
+            scanner.scan(&mut table, first, &placement)?;
+            table.notes().iter().for_each(|note| self.watcher.note(note));
+            self.tell_of_columns(scanner, &table.origin)?;
         }
-        for vocabulary in scanner.vocabularies.iter().filter(|own| own.usage.is_some_and(Use::is_number)) {
-            let Some((word, line)) = &vocabulary.first_word else { continue };
-            let name = Token::new(&vocabulary.name);
-            self.watcher.note(&format!(
-                "{file}: the column {name} holds numbers, and its words, such as {word} on line {line}, are categories"
-            ));
+        if has_rows { Ok(()) } else { Err(Error::data(&data.title(), None, NEEDS_LABELS)) }
+    }
+
+    fn tell_of_columns(&self, scanner: &mut Scanner, origin: &Origin) -> Result<(), Error> {
+        for vocabulary in &mut scanner.vocabularies {
+            if let Some(error) = vocabulary.contradiction(origin) {
+                return Err(error);
+            }
+            vocabulary.end_input(origin);
+            vocabulary.take_note().iter().for_each(|note| self.watcher.note(note));
         }
+        Ok(())
     }
 }
 
-/// How each column has been read.
-fn formats(scanner: &Scanner) -> Vec<ColumnFormat> {
-    let format = |reader: &ValueReader| ColumnFormat {
-        scale: reader.scale(),
-        conventions: reader.conventions(),
-        has_groups: reader.signs.has_groups,
-        fields: 0..0,
-    };
-    scanner.vocabularies.iter().map(|own| own.used_reader().map(format).unwrap_or_default()).collect()
-}
+const NEEDS_LABELS: &str = "validation needs rows with labels";
 
-/// Fails if later cells of the file at `path` have shown that earlier ones were misread.
-fn contradiction(path: &Path, scanner: &Scanner) -> Result<(), Error> {
-    for vocabulary in &scanner.vocabularies {
-        if let Some((line, reason)) =
-            vocabulary.used_reader().and_then(|reader| reader.contradiction(&vocabulary.name))
-        {
-            return Err(Error::data(path, line, reason));
+fn sample_places(
+    table: &mut Table<'_>,
+    position: usize,
+    team: &Team,
+    order: &mut Order,
+    places: &mut Places,
+) -> Result<(), Error> {
+    loop {
+        let rows = table.read(team)?;
+        if rows.is_empty() {
+            return Ok(());
+        }
+        for row in 0..rows.len() {
+            let place = order.read(rows.at(row, position)).map_err(|fault| fault.at(&table.origin))?;
+            place.into_iter().for_each(|place| places.add(place));
         }
     }
-    Ok(())
-}
-
-/// The vocabulary of a `column` whose encoding is known.
-fn known_vocabulary(
-    encoder: &Encoder,
-    column: usize,
-    policy: Policy,
-    records: &Records<'_>,
-) -> Result<Vocabulary, Error> {
-    let format = &encoder.columns[column];
-    let fields = encoder.fields_of(column);
-    let name = encoder.name_of(column);
-    let usage = match (fields.iter().any(|field| field.is_number()), encoder.takes_words(column)) {
-        (false, _) => Use::Category,
-        (true, false) => Use::Number,
-        (true, true) => Use::NumberOrWord,
-    };
-    let mut reader =
-        ValueReader::new(name, records, encoder.version, format.conventions).with_scale(format.scale);
-    reader.signs.has_groups = format.has_groups;
-    let reader = Some(reader).filter(|_| encoder.has_values(column));
-    let mut vocabulary = Vocabulary::new(name.to_owned(), Some(usage), policy, reader);
-    for field in fields.iter().filter(|field| field.is_of_text()) {
-        if let Kind::Category { numbers, .. } = &field.kind {
-            vocabulary.reserve(numbers.keys().copied())?;
-        }
-    }
-    Ok(vocabulary)
 }

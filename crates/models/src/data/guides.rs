@@ -4,6 +4,7 @@ use halfstep_io::records::{Guide, Syntax, is_amount, is_missing, is_time};
 
 use super::columns::Placement;
 use super::encoder::Encoder;
+use super::features::values_in;
 use super::hashing::hash;
 use super::values::Scale;
 use super::{Schema, Version};
@@ -100,7 +101,11 @@ impl ScoringGuide<'_> {
     /// True if any of `cells` is what its column holds. False if none is, and words stand where numbers must.
     fn is_row(&self, cells: &[&str], placement: &Placement) -> Option<bool> {
         let label = placement.label.map(|position| cells[position]);
-        if label.is_some_and(|label| matches!(self.encoder.classes.of(label), Ok(Some(_)))) {
+        let is_label = |label| match self.encoder.target.classes() {
+            Some(classes) => matches!(classes.of(label), Ok(Some(_))),
+            None => is_amount(label),
+        };
+        if label.is_some_and(is_label) {
             return Some(true);
         }
         let mut has_word_for_number = false;
@@ -128,9 +133,10 @@ impl ScoringGuide<'_> {
     }
 
     fn is_known(&self, column: usize, cell: &str) -> bool {
-        self.encoder
-            .fields_of(column)
-            .iter()
-            .any(|field| field.is_of_text() && !field.is_gap(hash(cell), f32::NAN))
+        let Some(field) = self.encoder.fields_of(column).iter().find(|field| field.is_of_text()) else {
+            return false;
+        };
+        let knows = |text| !field.is_gap(hash(text), f32::NAN);
+        if field.is_bag { values_in(cell).all(knows) && !cell.is_empty() } else { knows(cell) }
     }
 }

@@ -40,3 +40,33 @@ fn mix(word: u64) -> u64 {
     let word = (word ^ word >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     word ^ word >> 32
 }
+
+/// The text of up to eight bytes that has this `hash`, if there is a printable one.
+pub(crate) fn short_text(hash: u64) -> Option<String> {
+    // The inverse of the factor in `mix`, modulo 2⁶⁴.
+    let word = (hash ^ hash >> 32).wrapping_mul(0xf1de_83e1_9937_733d);
+    let bytes = (word ^ word >> 32).to_le_bytes();
+    let text = str::from_utf8(&bytes).ok()?.trim_end_matches('\0');
+    if text.contains(char::is_control) { None } else { Some(text.to_owned()) }
+}
+
+/// The texts of the category with this `name` and `key`.
+pub(crate) fn spellings(name: &str, key: u64) -> Vec<String> {
+    let has_groups = hash(name) != key;
+    let text = if has_groups { &digits_of(name) } else { name };
+    let plain = text.strip_suffix(".0").or(text.strip_suffix(",0")).unwrap_or(text);
+    let words =
+        ["", "NA", "NaN", "nan", "NULL", "null", "\\N", "true", "True", "TRUE", "false", "False", "FALSE"];
+    let mut all = vec![text.to_owned(), plain.to_owned(), format!("{plain}.0"), format!("{plain},0")];
+    all.extend(words.map(str::to_owned));
+    all.retain(|other| hash(other) == key);
+    all.push(name.to_owned());
+    all.sort();
+    all.dedup();
+    all
+}
+
+/// An integer without its thousands separators.
+pub(super) fn digits_of(text: &str) -> String {
+    text.replace(|c: char| !c.is_ascii_digit() && c != '-', "")
+}

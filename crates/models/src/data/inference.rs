@@ -12,7 +12,7 @@ const MANY_VALUES: usize = 10;
 const ENOUGH_TO_SHOW_ORDER: usize = 100;
 
 /// How a column is encoded.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(super) enum Use {
     Category,
     /// A word in it is an error.

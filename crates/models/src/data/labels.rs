@@ -5,6 +5,8 @@ use std::cmp::Reverse;
 use halfstep_io::Token;
 use halfstep_io::records::{is_missing, parse_number};
 
+use serde::{Deserialize, Serialize};
+
 use super::Version;
 
 /// Words for the negative class and for the positive one. They count only in pairs, since `f` may also be female.
@@ -69,9 +71,10 @@ impl Classes {
 }
 
 /// The classes in the order in which they are met.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Tally(Vec<Class>);
 
+#[derive(Clone, Serialize, Deserialize)]
 struct Class {
     name: String,
     first_spelling: String,
@@ -102,7 +105,7 @@ impl Tally {
                 Err("the label is missing in the rows above".to_owned())
             }
             [a, b] => Err(format!(
-                "the label {} is a third class after {} and {}",
+                "the label {} is a third class after {} and {}; for numbers, give --task regression",
                 Token::new(cell),
                 Token::new(&a.first_spelling),
                 Token::new(&b.first_spelling)
@@ -114,10 +117,30 @@ impl Tally {
         }
     }
 
-    /// The number of the positive one of `classes`, if they are those that were met.
-    pub(super) fn positive_of(&self, classes: &Classes) -> Option<usize> {
-        let number = |name: &String| self.0.iter().position(|class| class.name == *name);
-        number(&classes.0[0]).and(number(&classes.0[1]))
+    /// That of all rows, unless they have more than two classes.
+    pub(super) fn merged(tallies: Vec<Self>) -> Option<Self> {
+        let mut all = Self::default();
+        for class in tallies.into_iter().flat_map(|tally| tally.0) {
+            let number = all.count(&class.first_spelling).ok()?;
+            all.0[number].rows += class.rows - 1;
+        }
+        Some(all)
+    }
+
+    /// Fails unless each class that was met is another of these `classes`.
+    pub(super) fn fit(&self, classes: &Classes) -> Result<(), String> {
+        let known =
+            self.0.iter().map(|class| classes.of(&class.first_spelling)).collect::<Result<Vec<_>, _>>()?;
+        match known[..] {
+            [a, b] if a == b => Err("both of its labels stand for the same class of the model".to_owned()),
+            _ if known.contains(&None) => Err("a label is missing".to_owned()),
+            _ => Ok(()),
+        }
+    }
+
+    /// The number that the positive one of `classes` has, or would have if it were met.
+    pub(super) fn number_of_positive(&self, classes: &Classes) -> usize {
+        usize::from(self.0.first().is_none_or(|first| classes.of(&first.name) != Ok(Some(true))))
     }
 
     /// The classes. The positive one is the `given` one, or a word such as yes, or else the rarer.

@@ -3,14 +3,17 @@
 //! The first pass gives every value a token and spills the rows. Only then are the columns' kinds, bins and rows
 //! known, so tokens become rows of the table as the batches are made.
 
+mod basis;
 mod batch;
 mod bins;
 mod column_names;
 mod columns;
 mod conclude;
+mod division;
 mod encoder;
 mod encodings;
 mod entries;
+mod extend;
 mod features;
 mod field;
 mod first_pass;
@@ -19,26 +22,42 @@ mod hashing;
 mod holdout;
 mod inference;
 mod labels;
+mod latest;
+mod merge;
 mod moment;
 mod names;
+pub(crate) mod pairs;
+mod placement;
 mod scan;
 mod scoring;
 mod set;
+mod source;
 mod spill;
+mod table;
+mod target;
+mod texts;
 mod values;
 mod version;
 mod vocabulary;
+mod words;
 
 use std::ops::ControlFlow;
 
-pub(crate) use self::batch::Batch;
-pub(crate) use self::columns::{Placement, Schema};
+pub(crate) use self::basis::Basis;
+pub(crate) use self::batch::{Batch, Draft, Shape};
+pub(crate) use self::columns::{MOST_SLOTS, Placement, Schema};
 pub(crate) use self::encoder::{ColumnFormat, Encoder, Sizes};
+pub(crate) use self::extend::Runs;
 pub(crate) use self::field::{Field, Kind, Source};
 pub(crate) use self::first_pass::FirstPass;
+pub(crate) use self::hashing::{short_text, spellings};
 pub(crate) use self::labels::Classes;
-pub(crate) use self::scoring::{Findings, batches_of_file};
-pub(crate) use self::set::{DataSet, Encoding, Part};
+pub(crate) use self::moment::CALENDAR_BITS;
+pub(crate) use self::scoring::{Findings, ToScore, read_to_score};
+pub(crate) use self::set::{DataSet, Encoding, Part, Slicing, Steps};
+pub use self::source::Data;
+pub(crate) use self::target::Target;
+pub(crate) use self::texts::Texts;
 pub(crate) use self::values::{Conventions, Scale};
 pub(crate) use self::version::Version;
 use crate::Watcher;

@@ -8,7 +8,7 @@ use halfstep_io::records::Time;
 use super::values::coarse;
 
 /// The bits that hold the weekday and the hour, and the last one, which a token drops.
-const CALENDAR_BITS: u32 = 0x1ff;
+pub(crate) const CALENDAR_BITS: u32 = 0x1ff;
 const NO_WEEKDAY: u32 = 7;
 const NO_HOUR: u32 = 24;
 

@@ -1,20 +1,23 @@
 //! Turns the rows of a file to score into batches, and notices what is odd about them.
 
-use std::path::Path;
+use halfstep_io::Token;
+use halfstep_io::records::{Cell, Rows};
+use halfstep_kernels::Team;
+use rustc_hash::FxHashMap;
 
-use halfstep_io::records::{Records, Rows};
-use halfstep_io::{Escaped, Token};
-
-use super::batch::{Batch, Batcher};
-use super::columns::Placement;
+use super::batch::{Draft, Feature, Label, Shape};
+use super::columns::{MOST_SLOTS, Placement};
 use super::encoder::Encoder;
-use super::features::{CELLS_OF_A_FEATURE, Start, WEIGHTS_ARE_UNUSED, feature_value, have_weights};
+use super::features::{CELLS_OF_A_FEATURE, Start, feature_value, have_weights, values_in};
 use super::field::Source;
 use super::guides::ScoringGuide;
-use super::hashing::hash;
+use super::hashing::{HASH_OF_MISSING, hash};
+use super::names::Names;
+use super::table::{Layout, Table};
+use super::target::{Target, read_number};
 use super::values::{Conventions, ValueReader, WORD};
 use super::vocabulary::Fault;
-use super::{CHUNK, watch};
+use super::{Data, watch};
 use crate::overlap::Emit;
 use crate::{Error, InputOptions, Watcher};
 
@@ -35,50 +38,95 @@ pub(crate) struct Findings {
     pub(crate) notes: Vec<String>,
 }
 
-/// Emits the rows of the file at `path` in batches of `size`.
-pub(crate) fn batches_of_file(
-    path: &Path,
+/// Some rows to score.
+#[derive(Default)]
+pub(crate) struct ToScore {
+    pub(crate) draft: Draft,
+    /// Row by row, the cells of the columns that are kept.
+    pub(crate) kept: Vec<String>,
+}
+
+/// Emits the rows of `data`, as many at a time as a graph of the shape `room` takes.
+pub(crate) fn read_to_score(
+    data: &Data,
     encoder: &Encoder,
     options: &InputOptions,
-    size: usize,
+    room: Shape,
     watcher: &dyn Watcher,
-    emit: Emit<'_, Batch>,
+    emit: Emit<'_, ToScore>,
 ) -> Result<Findings, Error> {
-    let mut progress = watch(watcher);
-    let mut records =
-        Records::open_with(path, &mut progress, &ScoringGuide { encoder, header: options.header })?;
-    let placement = encoder.schema.locate(&records).map_err(|reason| Error::data(path, None, reason))?;
-    let mut rows = records.read(CHUNK)?;
-    let mut scorer = Scorer::new(encoder, placement, &records, options, size)?;
-    if encoder.is_sparse() {
-        scorer.judge_weights(&rows);
-    }
-    while !rows.is_empty() {
-        for row in 0..rows.len() {
-            if let Some(batch) = scorer.put_row(&rows, row).map_err(|fault| fault.in_file(path))? {
-                emit(batch)?;
-            }
+    let mut findings = Findings::default();
+    let mut pending = ToScore::default();
+    for input in data.inputs(watcher)? {
+        let mut progress = watch(watcher);
+        let mut table =
+            Table::open(&input, None, &mut progress, &ScoringGuide { encoder, header: options.header })?;
+        let placement = encoder.schema.locate(&table.layout).map_err(|reason| table.origin.refuse(reason))?;
+        let kept =
+            find_kept(&table.layout, encoder, options).map_err(|reason| table.origin.refuse(reason))?;
+        table.select(placement.positions().chain(kept.iter().copied()))?;
+        let mut rows = table.read(&Team::SERIAL)?;
+        let mut scorer = Scorer::new(encoder, placement, &table.layout, options, &mut findings);
+        if encoder.is_sparse() {
+            scorer.judge_weights(&rows);
         }
-        scorer.refuse_contradiction().map_err(|fault| fault.in_file(path))?;
-        rows = records.read(CHUNK)?;
+        while !rows.is_empty() {
+            for row in 0..rows.len() {
+                let label = scorer.read_row(&rows, row).map_err(|fault| fault.at(&table.origin))?;
+                let entries =
+                    if encoder.is_positional() { 0 } else { pending.draft.entries() + scorer.features.len() };
+                if pending.draft.rows() == room.rows || entries > room.entries {
+                    emit(std::mem::take(&mut pending))?;
+                }
+                pending.draft.push(encoder, scorer.cells.iter().copied(), &mut scorer.features, label)?;
+                pending.kept.extend(kept.iter().map(|&position| rows.cell(row, position).to_owned()));
+            }
+            scorer.refuse_contradiction().map_err(|fault| fault.at(&table.origin))?;
+            rows = table.read(&Team::SERIAL)?;
+        }
+        if options.header.is_none() && table.layout.types.is_empty() {
+            scorer.note_doubtful_header(&table.layout);
+        }
+        let notes = scorer.finish();
+        findings.notes.extend(table.notes());
+        findings.notes.extend(notes.iter().map(|note| table.origin.note(note)));
     }
-    scorer.batcher.flush()?.map_or(Ok(()), emit)?;
-
-    if options.header.is_none() {
-        scorer.note_doubtful_header(&records);
+    if pending.draft.rows() > 0 {
+        emit(pending)?;
     }
-    let mut findings = scorer.finish();
-    let own_notes = findings.notes.iter().map(|note| format!("{}: {note}", Escaped(path.display())));
-    findings.notes = records.notes().into_iter().chain(own_notes).collect();
     Ok(findings)
 }
 
+/// The positions of the columns of `--keep`. libsvm and libffm have only the first word of each line.
+fn find_kept(layout: &Layout, encoder: &Encoder, options: &InputOptions) -> Result<Vec<usize>, String> {
+    let find = |given: &String| {
+        let has_own_names = layout.width == encoder.schema.names.len();
+        let mut headers = layout
+            .headers
+            .iter()
+            .chain(Some(&encoder.schema.names).filter(|_| has_own_names && !layout.has_header()));
+        let by_name = headers.find_map(|header| Names::new(header).find(given));
+        let by_number =
+            given.parse::<usize>().ok().filter(|number| (1..=layout.width.max(1)).contains(number));
+        by_name
+            .or(by_number.map(|number| number - 1))
+            .ok_or_else(|| format!("it has no column {} to keep", Token::new(given)))
+    };
+    options.keep.iter().map(find).collect()
+}
+
+/// Reads the rows of one input.
 struct Scorer<'a> {
     encoder: &'a Encoder,
     placement: Placement,
-    batcher: Batcher<'a>,
     /// For each column, unless its cells are only ever text.
     readers: Vec<Option<ValueReader>>,
+    labels: ValueReader,
+    /// For libsvm and libffm, each field's number by its name.
+    by_name: FxHashMap<&'a str, usize>,
+    /// The latest row: its rows of the table, and its features.
+    cells: Vec<u32>,
+    features: Vec<Feature>,
     /// For each field, its cells and those that told it nothing.
     coverage: Vec<Coverage>,
     rows: u64,
@@ -86,7 +134,8 @@ struct Scorer<'a> {
     unknown_rows: u64,
     unknown_first_line: Option<u64>,
     has_met_weight: bool,
-    findings: Findings,
+    notes: Vec<String>,
+    findings: &'a mut Findings,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -99,25 +148,31 @@ impl<'a> Scorer<'a> {
     fn new(
         encoder: &'a Encoder,
         placement: Placement,
-        records: &Records<'_>,
+        layout: &Layout,
         options: &InputOptions,
-        size: usize,
-    ) -> Result<Self, Error> {
+        findings: &'a mut Findings,
+    ) -> Self {
         let given = Conventions::given(options.decimal, options.dates);
-        Ok(Self {
+        let reader = |column| encoder.reader(column, layout, *placement.columns.get(column)?, given);
+        let mut labels = ValueReader::of_amounts();
+        labels.begin_input(layout, placement.label.unwrap_or_default(), given);
+        let named = encoder.fields.iter().filter(|_| encoder.is_sparse());
+        Self {
             encoder,
+            readers: (0..encoder.columns.len()).map(reader).collect(),
+            labels,
             placement,
-            batcher: Batcher::new(encoder, size)?,
-            readers: (0..encoder.columns.len())
-                .map(|column| encoder.reader(column, records, given))
-                .collect(),
+            by_name: named.map(|field| &*field.name).zip(0..).collect(),
+            cells: Vec::new(),
+            features: Vec::new(),
             coverage: vec![Coverage::default(); encoder.fields.len()],
             rows: 0,
             unknown_rows: 0,
             unknown_first_line: None,
             has_met_weight: false,
-            findings: Findings::default(),
-        })
+            notes: Vec::new(),
+            findings,
+        }
     }
 
     fn judge_weights(&mut self, first_rows: &Rows) {
@@ -125,25 +180,37 @@ impl<'a> Scorer<'a> {
         self.placement.has_weights = verdict == Some(true);
         if verdict.is_none() && self.encoder.had_weights {
             let note = "the first word of each line is taken as a feature; if it is label:weight, leave out the weight";
-            self.findings.notes.push(note.to_owned());
+            self.notes.push(note.to_owned());
         }
     }
 
-    /// Returns the batch if this row fills it.
-    fn put_row(&mut self, rows: &Rows, row: usize) -> Result<Option<Batch>, Fault> {
-        let class =
-            if self.encoder.is_sparse() { self.put_features(rows, row)? } else { self.put_cells(rows, row)? };
+    /// Sets the cells and the features, and returns the row's label if it has one.
+    fn read_row(&mut self, rows: &Rows, row: usize) -> Result<Option<Label>, Fault> {
+        self.cells.clear();
+        self.features.clear();
+        let value = if self.encoder.is_sparse() {
+            self.read_features(rows, row)?
+        } else {
+            self.read_cells(rows, row)?
+        };
+        if self.features.len() > MOST_SLOTS && !self.encoder.is_positional() {
+            return Err(Fault::Cell(rows.line(row), format!("a row can have up to {MOST_SLOTS} features")));
+        }
         self.rows += 1;
-        Ok(self.batcher.end_row(class)?)
+        Ok(value.map(|value| Label { value, weight: 1.0 }))
     }
 
-    /// Returns the row's class, if it has a label.
-    fn put_cells(&mut self, rows: &Rows, row: usize) -> Result<Option<bool>, Fault> {
+    fn read_cells(&mut self, rows: &Rows, row: usize) -> Result<Option<f32>, Fault> {
         let encoder = self.encoder;
         let mut has_known_value = false;
-        for (column, &position) in self.placement.columns.iter().enumerate() {
-            let cell = rows.at(row, position);
-            let format = &encoder.columns[column];
+        for (column, format) in encoder.columns.iter().enumerate() {
+            let cell = rows.at(row, self.placement.columns[column]);
+            if encoder.fields[format.fields.start].is_bag {
+                for value in values_in(cell.text()) {
+                    has_known_value |= self.add_feature(format.fields.start, value, 1.0);
+                }
+                continue;
+            }
             let (hash, number) = match &mut self.readers[column] {
                 Some(reader) => (reader.hash(cell), reader.number(cell)),
                 None => (hash(cell.text()), f32::NAN),
@@ -159,8 +226,12 @@ impl<'a> Scorer<'a> {
             for index in format.fields.clone() {
                 let field = &encoder.fields[index];
                 let (own, is_unseen) = field.row(hash, number);
-                let is_gap = field.is_gap(hash, number);
-                self.batcher.put_field(field, own);
+                let is_gap = if field.is_of_text() {
+                    is_unseen || hash == HASH_OF_MISSING
+                } else {
+                    field.is_gap(hash, number)
+                };
+                self.cells.push(own);
                 self.coverage[index].add(is_gap);
                 self.findings.unseen += u64::from(is_unseen && index == format.fields.start);
                 has_known_value |= !is_gap;
@@ -173,39 +244,53 @@ impl<'a> Scorer<'a> {
             }
         }
         let Some(position) = self.placement.label else { return Ok(None) };
-        encoder.classes.of(rows.cell(row, position)).map_err(|reason| Fault::Cell(rows.line(row), reason))
+        self.label(rows.at(row, position)).map_err(|reason| Fault::Cell(rows.line(row), reason))
     }
 
-    /// Returns the row's class, if it has a label.
-    fn put_features(&mut self, rows: &Rows, row: usize) -> Result<Option<bool>, Fault> {
+    fn read_features(&mut self, rows: &Rows, row: usize) -> Result<Option<f32>, Fault> {
+        let line = rows.line(row);
         let start = Start::of(rows, row, self.placement.has_weights);
-        self.has_met_weight |= start.has_weight;
+        self.has_met_weight |= start.weight.is_some();
         for first in (start.first_feature..rows.row(row).len()).step_by(CELLS_OF_A_FEATURE) {
-            let value = feature_value(rows.cell(row, first + 2))
-                .map_err(|reason| Fault::Cell(rows.line(row), reason))?;
-            if value == 0.0 {
-                continue;
+            let value =
+                feature_value(rows.cell(row, first + 2)).map_err(|reason| Fault::Cell(line, reason))?;
+            match self.by_name.get(rows.cell(row, first)) {
+                _ if value == 0.0 => {}
+                Some(&field) => {
+                    self.add_feature(field, rows.cell(row, first + 1), value);
+                }
+                None => self.findings.unseen += 1,
             }
-            let Some(index) = self.batcher.field_named(rows.cell(row, first)) else {
-                self.findings.unseen += 1;
-                continue;
-            };
-            let (own, is_unseen) = self.encoder.fields[index].row(hash(rows.cell(row, first + 1)), f32::NAN);
-            self.batcher.put_feature(index, own, 0.0, value);
-            self.coverage[index].add(is_unseen);
-            self.findings.unseen += u64::from(is_unseen);
         }
-        let class = self.encoder.classes.of(start.label);
-        if class.is_err() && !self.findings.has_ids_for_labels {
+        let label = self.label(start.label);
+        if label.is_err() && !self.findings.has_ids_for_labels {
             self.findings.has_ids_for_labels = true;
-            let word = Token::new(start.label);
-            let line = rows.line(row);
-            let note = format!(
+            let word = Token::new(start.label.text());
+            self.notes.push(format!(
                 "{word} on line {line} is no label, so the first word of each line is taken as an ID"
-            );
-            self.findings.notes.push(note);
+            ));
         }
-        Ok(class.unwrap_or(None))
+        Ok(label.unwrap_or(None))
+    }
+
+    /// Returns whether the model knows the feature.
+    fn add_feature(&mut self, field: usize, name: &str, value: f32) -> bool {
+        let (row, is_unseen) = self.encoder.fields[field].row(hash(name), f32::NAN);
+        self.features.push(Feature { field: field as u32, row, factor: self.encoder.scaled(row, value) });
+        self.coverage[field].add(is_unseen);
+        self.findings.unseen += u64::from(is_unseen);
+        !is_unseen
+    }
+
+    /// As a network learns it, unless it is missing.
+    fn label(&mut self, cell: Cell<'_>) -> Result<Option<f32>, String> {
+        let target = &self.encoder.target;
+        Ok(match target {
+            Target::Classes(classes) => classes.of(cell.text())?.map(f32::from),
+            Target::Number { .. } => {
+                read_number(&mut self.labels, cell)?.map(|value| target.standardized(value))
+            }
+        })
     }
 
     fn refuse_contradiction(&self) -> Result<(), Fault> {
@@ -218,8 +303,8 @@ impl<'a> Scorer<'a> {
         Ok(())
     }
 
-    fn note_doubtful_header(&mut self, records: &Records<'_>) {
-        let note = match (records.header(), self.unknown_first_line) {
+    fn note_doubtful_header(&mut self, layout: &Layout) {
+        let note = match (layout.headers.first(), self.unknown_first_line) {
             (Some(names), _) if !self.encoder.schema.is_header(names) && !self.encoder.schema.has_header => {
                 "its first row has words in the place of numbers, and is taken as a header".to_owned()
             }
@@ -230,38 +315,34 @@ impl<'a> Scorer<'a> {
             }
             _ => return,
         };
-        self.findings.notes.push(note);
+        self.notes.push(note);
     }
 
-    fn finish(mut self) -> Findings {
+    /// The notes on the input.
+    fn finish(mut self) -> Vec<String> {
         let encoder = self.encoder;
-        let notes = &mut self.findings.notes;
+        let notes = &mut self.notes;
         for (column, format) in encoder.columns.iter().enumerate() {
             let name = encoder.name_of(column);
             notes.extend(self.readers[column].as_ref().and_then(|reader| reader.note(name)));
             let is_lost = |index: &usize| self.coverage[*index].is_unusual(encoder.fields[*index].usual_gaps);
             let hour = format.fields.clone().find(|&index| encoder.fields[index].source == Source::Hour);
-            let title = Token::new(&encoder.title_of(column));
+            let title = || Token::new(&encoder.title_of(column));
             if is_lost(&format.fields.start) {
+                let title = title();
                 let Coverage { cells, gaps } = self.coverage[format.fields.start];
                 notes.push(format!(
                     "{gaps} of the {cells} values of {title} are missing, or were not seen in training; \
                      they may be spelt in another way"
                 ));
             } else if hour.as_ref().is_some_and(is_lost) {
-                notes.push(format!("the dates of {title} have no time of day, as they had in training"));
+                notes.push(format!("the dates of {} have no time of day, as they had in training", title()));
             }
         }
         if self.has_met_weight {
-            notes.push(WEIGHTS_ARE_UNUSED.to_owned());
+            notes.push("the first word of a line is taken as label:weight".to_owned());
         }
-        if self.batcher.left_out > 0 {
-            let count = self.batcher.left_out;
-            notes.push(format!(
-                "{count} features are left out of rows that have more than any in training had"
-            ));
-        }
-        self.findings
+        self.notes
     }
 }
 

@@ -4,6 +4,7 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
+use std::ops::ControlFlow;
 use std::sync::{Mutex, PoisonError};
 
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -68,11 +69,11 @@ impl Spill {
         Ok(())
     }
 
-    /// Visits every row, in an order that `seed` fixes.
+    /// Visits every row, in an order that `seed` fixes, until `visit` breaks off.
     pub(super) fn visit(
         &self,
         seed: u64,
-        mut visit: impl FnMut(&[u32]) -> Result<(), Error>,
+        mut visit: impl FnMut(&[u32]) -> Result<ControlFlow<()>, Error>,
     ) -> Result<(), Error> {
         let (mut random, mut words, mut starts) = (Pcg64Mcg::seed_from_u64(seed), Vec::new(), Vec::new());
         // A shard that is larger than a window is taken in parts, whose blocks come from all over the data.
@@ -111,7 +112,9 @@ impl Spill {
                     .get(turn + 8)
                     .into_iter()
                     .for_each(|&later| prefetch(&words[later..words.len().min(later + 48)]));
-                visit(row(start))?;
+                if visit(row(start))?.is_break() {
+                    return Ok(());
+                }
             }
             starts.clear();
             words.clear();
@@ -133,7 +136,7 @@ mod tests {
             spill
                 .visit(1, |words| {
                     seen.extend(words.last().filter(|_| words.len() == 1 + words[0] as usize % 13));
-                    Ok(())
+                    Ok(ControlFlow::Continue(()))
                 })
                 .unwrap();
             let early = |batch: &[u32]| batch.iter().filter(|&&row| row < ROWS / 2).count();

@@ -1,14 +1,17 @@
 //! Turns the cells of one column into numbers, and into the hashes of categories.
 
+use halfstep_frames::ColumnType;
 use halfstep_io::Token;
 use halfstep_io::records::{
-    Amounts, Cell, DateOrder, Mark, MarkHints, Meaning, Meanings, Records, Time, Times, is_missing, is_time,
+    Amounts, Cell, DateOrder, Mark, MarkHints, Meaning, Meanings, Time, Times, is_missing, is_time,
     parse_number,
 };
+use serde::{Deserialize, Serialize};
 
 use super::column_names::is_named_as_id;
-use super::hashing::hash;
-use super::{Version, moment};
+use super::hashing::{digits_of, hash};
+use super::table::Layout;
+use super::{ColumnFormat, Version, moment};
 use crate::{Dates, Decimal};
 
 /// The number of a cell that is neither a value of its column nor missing.
@@ -19,7 +22,7 @@ const RECENT_SECONDS: std::ops::Range<f64> = 7.9e8..2.24e9;
 const CELLS_JUDGED: usize = 200;
 
 /// What the numbers of a column measure.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Scale {
     #[default]
     Amount,
@@ -28,7 +31,7 @@ pub(crate) enum Scale {
 }
 
 /// How doubtful cells such as `1,234` and `01/02/2024` are meant, where that is known.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Conventions {
     pub(crate) marks: Meanings,
     pub(crate) dates: Option<DateOrder>,
@@ -45,6 +48,14 @@ impl Conventions {
         Self { marks: Mark::ALL.map(meaning), dates }
     }
 
+    /// With what it does not know taken from the `other`.
+    fn or(self, other: Self) -> Self {
+        Self {
+            marks: [0, 1].map(|mark| self.marks[mark].or(other.marks[mark])),
+            dates: self.dates.or(other.dates),
+        }
+    }
+
     /// Whether both know something, and differ in it.
     pub(super) fn contradict(self, other: Self) -> bool {
         let marks_differ =
@@ -54,7 +65,7 @@ impl Conventions {
 }
 
 /// What the values of a column have shown beyond their numbers.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Signs {
     pub(super) has_fraction: bool,
     /// A currency, a per cent sign, or the spelling of a date.
@@ -67,69 +78,111 @@ pub(super) struct Signs {
     pub(super) has_list: bool,
 }
 
-/// Reads one column of one file.
+impl Signs {
+    fn or(self, other: Self) -> Self {
+        Self {
+            has_fraction: self.has_fraction || other.has_fraction,
+            has_unit: self.has_unit || other.has_unit,
+            has_long_integer: self.has_long_integer || other.has_long_integer,
+            has_groups: self.has_groups || other.has_groups,
+            has_list: self.has_list || other.has_list,
+        }
+    }
+}
+
+/// What a reader has found out about its column.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Found {
+    scale: Option<Scale>,
+    conventions: Conventions,
+    signs: Signs,
+}
+
+/// How an input writes a column. Inputs of one dialect are read as one.
+#[derive(Clone, Copy, PartialEq)]
+struct Dialect {
+    has_semicolons: bool,
+    has_decimal_commas: bool,
+    /// Whether its cells are numbers of Parquet or a frame.
+    is_typed: bool,
+    given: Conventions,
+}
+
+/// Reads one column.
+#[derive(Clone)]
 pub(super) struct ValueReader {
     /// `None` until the first value is met.
     scale: Option<Scale>,
-    is_training_file: bool,
+    is_training: bool,
     may_be_unix_times: bool,
-    /// Whether it reads as training under [`Version::One`] does, and if so whether commas are decimal marks.
-    plain_with_commas: Option<bool>,
+    /// Whether it reads as training under [`Version::One`] does.
+    is_plain: bool,
+    /// Of the current input.
+    dialect: Option<Dialect>,
+    /// Those of the inputs before the current dialect's.
+    earlier: Conventions,
     amounts: Amounts,
     times: Times,
-    earlier_dates: Option<DateOrder>,
     pub(super) signs: Signs,
 }
 
 impl ValueReader {
-    /// For a column of a training file, whose scale is still to be found.
-    pub(super) fn new(name: &str, records: &Records<'_>, version: Version, given: Conventions) -> Self {
-        let mut reader = Self::of_known(Scale::Amount, Conventions::default(), records, given);
-        reader.is_training_file = true;
-        reader.may_be_unix_times = !is_named_as_id(name);
-        if version == Version::One {
-            reader.plain_with_commas = Some(records.has_decimal_commas());
-        } else {
-            reader.scale = None;
+    /// For a column to train on, whose scale is still to be found.
+    pub(super) fn new(name: &str, version: Version) -> Self {
+        let is_plain = version == Version::One;
+        Self {
+            scale: Some(Scale::Amount).filter(|_| is_plain),
+            may_be_unix_times: !is_named_as_id(name),
+            is_plain,
+            ..Self::of_amounts()
         }
-        reader
     }
 
-    /// For a column that had this `scale` and these conventions in an `earlier` file.
-    pub(super) fn of_known(
-        scale: Scale,
-        earlier: Conventions,
-        records: &Records<'_>,
-        given: Conventions,
-    ) -> Self {
-        let hints = MarkHints {
-            given: given.marks,
-            earlier: earlier.marks,
-            has_semicolons: records.has_semicolons(),
-        };
+    /// For labels or weights to train on.
+    pub(super) fn of_amounts() -> Self {
         Self {
-            scale: Some(scale),
-            is_training_file: false,
+            scale: Some(Scale::Amount),
+            is_training: true,
             may_be_unix_times: false,
-            plain_with_commas: None,
-            amounts: Amounts::new(hints),
-            times: Times::new(given.dates, earlier.dates),
-            earlier_dates: earlier.dates,
+            is_plain: false,
+            dialect: None,
+            earlier: Conventions::default(),
+            amounts: Amounts::new(MarkHints::default()),
+            times: Times::new(None, None),
             signs: Signs::default(),
         }
     }
 
-    /// For a column of a training file that an earlier run has read.
-    pub(super) fn with_scale(self, scale: Scale) -> Self {
-        Self { scale: Some(scale), ..self }
+    /// For a column that has this `format` in a model.
+    pub(super) fn with_format(self, format: &ColumnFormat) -> Self {
+        Self { scale: Some(format.scale), earlier: format.conventions, ..self }
     }
 
-    /// For the same column in a validation file.
-    pub(super) fn for_next_file(&self, records: &Records<'_>, given: Conventions) -> Self {
-        Self {
-            plain_with_commas: self.plain_with_commas.map(|_| records.has_decimal_commas()),
-            ..Self::of_known(self.scale(), self.conventions(), records, given)
+    /// From now on it reads rows to validate on, or to score.
+    pub(super) fn end_training(&mut self) {
+        self.is_training = false;
+        self.scale = Some(self.scale());
+        self.earlier = self.conventions();
+        self.amounts = Amounts::new(MarkHints::default());
+        self.dialect = None;
+    }
+
+    /// From now on it reads the column at this `position` of an input.
+    pub(super) fn begin_input(&mut self, layout: &Layout, position: usize, mut given: Conventions) {
+        let is_typed = layout.has_type(position, &ColumnType::Number);
+        if is_typed {
+            given.marks = [Some(Meaning::Decimal), None];
         }
+        let Layout { has_semicolons, has_decimal_commas, .. } = *layout;
+        let dialect = Some(Dialect { has_semicolons, has_decimal_commas, is_typed, given });
+        if self.dialect == dialect {
+            return;
+        }
+        self.earlier = self.conventions();
+        self.dialect = dialect;
+        self.amounts =
+            Amounts::new(MarkHints { given: given.marks, earlier: self.earlier.marks, has_semicolons });
+        self.times = Times::new(given.dates, self.earlier.dates);
     }
 
     pub(super) fn scale(&self) -> Scale {
@@ -137,7 +190,31 @@ impl ValueReader {
     }
 
     pub(super) fn conventions(&self) -> Conventions {
-        Conventions { marks: self.amounts.meanings(), dates: self.times.order() }
+        // Typed integers say no more about marks than the same integers in text would.
+        let has_shown_nothing = self.dialect.is_some_and(|own| own.is_typed) && !self.signs.has_fraction;
+        let marks = if has_shown_nothing { Meanings::default() } else { self.amounts.meanings() };
+        Conventions { marks, dates: self.times.order() }.or(self.earlier)
+    }
+
+    pub(super) fn found(&self) -> Found {
+        Found { scale: self.scale, conventions: self.conventions(), signs: self.signs }
+    }
+
+    /// Takes on what the reader of another share has `found`, and returns whether that fits its own.
+    pub(super) fn adopt(&mut self, found: Found) -> bool {
+        let fits = self.scale.zip(found.scale).is_none_or(|(a, b)| a == b)
+            && !self.conventions().contradict(found.conventions);
+        self.scale = self.scale.or(found.scale);
+        self.earlier = self.earlier.or(found.conventions);
+        self.signs = self.signs.or(found.signs);
+        fits
+    }
+
+    /// Finds the scale from the column of `cell`, if that has any value.
+    pub(super) fn look_ahead(&mut self, cell: Cell<'_>) {
+        if self.scale.is_none() && cell.column().any(|own| !is_missing(own.text())) {
+            self.scale = Some(self.find_scale(cell));
+        }
     }
 
     /// The number of a cell. It is NaN if it is missing, and [`WORD`] if it is no value.
@@ -145,12 +222,8 @@ impl ValueReader {
         if is_missing(cell.text()) {
             return f32::NAN;
         }
-        let scale = match self.scale {
-            Some(scale) => scale,
-            None => self.find_scale(cell),
-        };
-        self.scale = Some(scale);
-        let number = match scale {
+        self.look_ahead(cell);
+        let number = match self.scale() {
             Scale::Amount => self.amount(cell).map(coarse),
             Scale::Time { origin, has_dates } => {
                 let time = self.time(cell).filter(|time| time.weekday.is_some() == has_dates);
@@ -163,20 +236,33 @@ impl ValueReader {
         number.unwrap_or(WORD)
     }
 
+    /// The amount in a cell, or the seconds of its time, with all their digits.
+    pub(super) fn value(&mut self, cell: Cell<'_>) -> Option<f64> {
+        if is_missing(cell.text()) {
+            return None;
+        }
+        self.look_ahead(cell);
+        if self.scale() == Scale::Amount {
+            self.amount(cell)
+        } else {
+            self.time(cell).map(|time| time.seconds)
+        }
+    }
+
     /// The hash of a cell as a category. An integer has the same with thousands separators as without.
     pub(super) fn hash(&mut self, cell: Cell<'_>) -> u64 {
         let text = cell.text();
         let may_be_grouped =
             text.len() > 4 && text.bytes().rev().take(4).position(|byte| !byte.is_ascii_digit()) == Some(3);
         if may_be_grouped
-            && self.plain_with_commas.is_none()
+            && !self.is_plain
             && let Some(amount) = self.amounts.read(cell)
             && amount.is_grouped
             && !amount.has_unit
             && amount.value.fract() == 0.0
         {
             self.signs.has_groups = true;
-            return hash(&text.replace(|c: char| !c.is_ascii_digit() && c != '-', ""));
+            return hash(&digits_of(text));
         }
         hash(text)
     }
@@ -190,7 +276,7 @@ impl ValueReader {
     /// What a user should be told of how the `column` was read.
     pub(super) fn note(&self, column: &str) -> Option<String> {
         let other_order =
-            self.times.order().filter(|&order| Some(order) != self.earlier_dates && !self.is_training_file);
+            self.times.order().filter(|&order| Some(order) != self.earlier.dates && !self.is_training);
         let on_order = other_order
             .map(|order| format!("the dates are read as {}, unlike those in training", order.pattern()));
         let note = self.amounts.note().or_else(|| self.times.note()).or(on_order)?;
@@ -198,8 +284,10 @@ impl ValueReader {
     }
 
     fn amount(&mut self, cell: Cell<'_>) -> Option<f64> {
-        let value = match self.plain_with_commas {
-            Some(has_commas) => parse_number(cell.text(), has_commas).filter(|value| value.is_finite())?,
+        let value = match self.dialect.filter(|_| self.is_plain) {
+            Some(own) => {
+                parse_number(cell.text(), own.has_decimal_commas).filter(|value| value.is_finite())?
+            }
             None => {
                 let amount = self.amounts.read(cell)?;
                 self.signs.has_unit |= amount.has_unit;

@@ -7,6 +7,7 @@ use halfstep_io::{MemoryError, Token};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::bins::Value;
@@ -14,8 +15,10 @@ use super::entries::{Entries, Entry};
 use super::field::OVERFLOW;
 use super::hashing::{hash, hash_as_spelt};
 use super::inference::{Profile, StrayWord, Use};
-use super::values::{Scale, ValueReader, WORD};
-use super::{AHEAD, Version, moment};
+use super::table::Origin;
+use super::texts::Texts;
+use super::values::{Found, Scale, ValueReader, WORD};
+use super::{AHEAD, ColumnFormat, Version, moment};
 use crate::Error;
 
 /// The entries of a column of fractions, and the size of the sample that stands for its other values.
@@ -25,7 +28,7 @@ const NUMBERS_KEPT: usize = 1 << 14;
 pub(super) enum Fault {
     /// A line, and what is wrong there.
     Cell(u64, String),
-    Memory(MemoryError),
+    Other(Error),
 }
 
 impl Fault {
@@ -48,21 +51,29 @@ impl Fault {
     pub(super) fn line(&self) -> Option<u64> {
         match self {
             Self::Cell(line, _) => Some(*line),
-            Self::Memory(_) => None,
+            Self::Other(_) => None,
         }
     }
 
-    pub(super) fn in_file(self, path: &Path) -> Error {
+    pub(super) fn at(self, origin: &Origin) -> Error {
         match self {
-            Self::Cell(line, reason) => Error::data(path, line, reason),
-            Self::Memory(error) => error.into(),
+            Self::Cell(line, reason) => origin.refuse_at(line, reason),
+            Self::Other(error) => error,
+        }
+    }
+
+    /// For one that was found after the inputs of the data with this `title` were read.
+    pub(super) fn of_data(self, title: &Path) -> Error {
+        match self {
+            Self::Cell(line, reason) => Error::data(title, line, reason),
+            Self::Other(error) => error,
         }
     }
 }
 
 impl From<MemoryError> for Fault {
     fn from(error: MemoryError) -> Self {
-        Self::Memory(error)
+        Self::Other(error.into())
     }
 }
 
@@ -83,13 +94,23 @@ pub(super) struct Vocabulary {
     pub(super) policy: Policy,
     /// `None` for a column whose cells are only ever text.
     pub(super) reader: Option<ValueReader>,
+    /// Whether a row has any number of its values.
+    pub(super) is_bag: bool,
     pub(super) entries: Entries,
+    /// The entries by their tokens, once it is closed.
+    pub(super) closed: Vec<Entry>,
+    /// The text of each entry, by its token.
+    pub(super) texts: Texts,
     /// Categories that get an entry even beyond the cap.
     reserved: FxHashSet<u64>,
     /// The entries that are words.
     distinct_words: usize,
     /// The first word, and its line.
-    pub(super) first_word: Option<(Token, u64)>,
+    pub(super) first_word: Option<(String, u64)>,
+    /// The input that this word is in, once that has ended.
+    pub(super) origin_of_word: Option<Origin>,
+    /// What its reader has assumed.
+    note: Option<String>,
     /// Training cells that found no entry.
     pub(super) overflowed: u64,
     /// A sample of their numbers.
@@ -106,10 +127,15 @@ impl Vocabulary {
             usage,
             policy,
             reader,
+            is_bag: false,
             entries: Entries::default(),
+            closed: Vec::new(),
+            texts: Texts::default(),
             reserved: FxHashSet::default(),
             distinct_words: 0,
             first_word: None,
+            origin_of_word: None,
+            note: None,
             overflowed: 0,
             sample: Vec::new(),
             random: Pcg64Mcg::seed_from_u64(0),
@@ -117,16 +143,23 @@ impl Vocabulary {
         }
     }
 
-    /// For a column whose encoding is known: makes room for these categories, and for no other.
-    pub(super) fn reserve(&mut self, known: impl ExactSizeIterator<Item = u64>) -> Result<(), MemoryError> {
-        if self.usage != Some(Use::Category) {
-            room::require(32 * known.len())?;
-            self.reserved = known.collect();
-            return Ok(());
-        }
+    pub(super) fn of_bag(name: String, policy: Policy) -> Self {
+        Self { is_bag: true, ..Self::new(name, Some(Use::Category), policy, None) }
+    }
+
+    /// Keeps room for these `known` categories, beside that for new ones.
+    pub(super) fn reserve(&mut self, known: &[u64]) -> Result<(), MemoryError> {
+        room::require(32 * known.len())?;
+        self.reserved = known.iter().copied().collect();
+        self.policy.cap += known.len();
+        Ok(())
+    }
+
+    /// Gives these `known` categories their entries, and leaves room for no other.
+    pub(super) fn close_with(&mut self, known: &[u64]) -> Result<(), MemoryError> {
         self.policy.cap = known.len();
         self.entries.reserve(known.len())?;
-        known.into_iter().try_for_each(|hash| self.entries.insert(hash, f32::NAN))
+        known.iter().try_for_each(|&hash| self.entries.insert(hash, f32::NAN))
     }
 
     pub(super) fn scale(&self) -> Scale {
@@ -134,17 +167,26 @@ impl Vocabulary {
     }
 
     /// The token of a cell. It counts only if its row has a `class` to train on.
-    pub(super) fn token(&mut self, cell: Cell<'_>, class: Option<u8>) -> Result<u32, Fault> {
+    fn token(&mut self, cell: Cell<'_>, class: Option<u8>) -> Result<u32, Fault> {
         let hash = match &mut self.reader {
             Some(reader) => reader.hash(cell),
             None => hash(cell.text()),
         };
-        if self.entries.get(hash).is_none()
-            && let Some(overflow) = self.meet(hash, cell, class.is_some())?
-        {
-            return Ok(overflow);
+        if let Some(token) = self.count(hash, class) {
+            return Ok(token);
         }
-        Ok(self.count(hash, class).expect("it has an entry"))
+        let has_room = self.has_room_for(hash)?;
+        let number = self.number(cell)?;
+        Ok(self.meet(has_room, hash, cell.text(), number, class)?)
+    }
+
+    /// [`Self::token`] for a value in a bag, whose `text` has this `hash`.
+    pub(super) fn token_of_text(&mut self, hash: u64, text: &str, class: Option<u8>) -> Result<u32, Fault> {
+        if let Some(token) = self.count(hash, class) {
+            return Ok(token);
+        }
+        let has_room = self.has_room_for(hash)?;
+        Ok(self.meet(has_room, hash, text, f32::NAN, class)?)
     }
 
     /// [`Self::token`] for the whole column at `position`.
@@ -177,27 +219,41 @@ impl Vocabulary {
         Some(entry.token())
     }
 
-    /// Gives a new cell its entry, or else returns its token.
-    fn meet(&mut self, hash: u64, cell: Cell<'_>, counts: bool) -> Result<Option<u32>, Fault> {
-        let is_full = self.is_full() && !self.reserved.contains(&hash);
-        if is_full && self.usage.is_none() {
+    /// Whether a new cell can have an entry. If not, the column is settled now.
+    fn has_room_for(&mut self, hash: u64) -> Result<bool, Fault> {
+        if !self.is_full() || self.reserved.contains(&hash) {
+            return Ok(true);
+        }
+        if self.usage.is_none() {
             // The token of a cell without an entry holds a number or a hash, and not both.
             self.policy.allows_both = false;
             self.settle()?;
         }
-        let number = self.number(cell)?;
-        if !is_full {
+        Ok(false)
+    }
+
+    /// The token of a new cell.
+    fn meet(
+        &mut self,
+        has_room: bool,
+        hash: u64,
+        text: &str,
+        number: f32,
+        class: Option<u8>,
+    ) -> Result<u32, MemoryError> {
+        if has_room {
             self.entries.insert(hash, number)?;
-            return Ok(None);
+            self.texts.push(text)?;
+            return Ok(self.count(hash, class).expect("it has an entry"));
         }
-        self.overflowed += u64::from(counts);
+        self.overflowed += u64::from(class.is_some());
         if self.usage == Some(Use::Category) {
-            return Ok(Some(OVERFLOW | hash as u32));
+            return Ok(OVERFLOW | hash as u32);
         }
-        if counts {
+        if class.is_some() {
             self.keep_in_sample(number)?;
         }
-        Ok(Some(OVERFLOW | number.to_bits() >> 1))
+        Ok(OVERFLOW | number.to_bits() >> 1)
     }
 
     fn is_full(&self) -> bool {
@@ -222,7 +278,7 @@ impl Vocabulary {
                 return Err(Fault::word(cell.line(), &Token::new(cell.text()), &self.name, self.scale()));
             }
             self.distinct_words += 1;
-            self.first_word.get_or_insert_with(|| (Token::new(cell.text()), cell.line()));
+            self.first_word.get_or_insert_with(|| (Token::new(cell.text()).as_str().to_owned(), cell.line()));
         }
         Ok(number)
     }
@@ -259,7 +315,11 @@ impl Vocabulary {
         };
         self.usage = Some(inferred.map_err(|StrayWord| {
             let (word, line) = self.first_word.as_ref().expect("a word has been met");
-            Fault::word(*line, word, &self.name, reader.scale())
+            let fault = Fault::word(*line, &Token::new(word), &self.name, reader.scale());
+            match &self.origin_of_word {
+                Some(origin) => Fault::Other(fault.at(origin)),
+                None => fault,
+            }
         })?);
         Ok(())
     }
@@ -288,7 +348,116 @@ impl Vocabulary {
     }
 
     /// Its reader, if what that has decided matters to the encoding.
-    pub(super) fn used_reader(&self) -> Option<&ValueReader> {
+    fn used_reader(&self) -> Option<&ValueReader> {
         self.reader.as_ref().filter(|reader| self.usage != Some(Use::Category) || reader.signs.has_groups)
+    }
+
+    /// How its cells have been read.
+    pub(super) fn format(&self) -> ColumnFormat {
+        let Some(reader) = self.used_reader() else { return ColumnFormat::default() };
+        let has_groups = reader.signs.has_groups;
+        ColumnFormat { scale: reader.scale(), conventions: reader.conventions(), has_groups, fields: 0..0 }
+    }
+
+    /// The error if the input at `origin` has shown that earlier cells were misread. Among words that does not matter.
+    pub(super) fn contradiction(&self, origin: &Origin) -> Option<Error> {
+        let reader = self
+            .used_reader()
+            .filter(|_| self.usage.is_some() || 2 * self.distinct_words < self.entries.len())?;
+        reader.contradiction(&self.name).map(|(line, reason)| origin.refuse_at(line, reason))
+    }
+
+    /// Remembers what has come of the input at `origin`.
+    pub(super) fn end_input(&mut self, origin: &Origin) {
+        if self.first_word.is_some() {
+            self.origin_of_word.get_or_insert_with(|| origin.clone());
+        }
+        let note = self.reader.as_ref().and_then(|reader| reader.note(&self.name));
+        self.note = note.map(|note| self.note.take().unwrap_or_else(|| origin.note(&note)));
+    }
+
+    /// What a user should be told of how a settled column was read.
+    pub(super) fn take_note(&mut self) -> Option<String> {
+        self.note.take().filter(|_| self.used_reader().is_some())
+    }
+
+    /// From now on it reads rows to validate on.
+    pub(super) fn end_training(&mut self) {
+        self.reader = self.used_reader().cloned();
+        self.reader.iter_mut().for_each(ValueReader::end_training);
+    }
+
+    /// Lists its entries, and takes no more.
+    pub(super) fn close(&mut self) -> Result<(), MemoryError> {
+        self.closed = std::mem::take(&mut self.entries).in_order()?;
+        Ok(())
+    }
+}
+
+/// What a rank tells the others of its vocabulary, beside the entries.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Summary {
+    usage: Option<Use>,
+    found: Option<Found>,
+    first_word: Option<(String, u64)>,
+    pub(super) overflowed: u64,
+}
+
+/// Merging the vocabularies of several ranks.
+impl Vocabulary {
+    pub(super) fn summary(&self) -> Summary {
+        let found = self.reader.as_ref().map(ValueReader::found);
+        Summary { usage: self.usage, found, first_word: self.first_word.clone(), overflowed: self.overflowed }
+    }
+
+    /// An empty vocabulary for the entries of all ranks, unless their `summaries` contradict each other.
+    pub(super) fn merged(&self, summaries: &[Summary]) -> Option<Self> {
+        let mut all = Self::new(self.name.clone(), None, self.policy, self.reader.clone());
+        all.is_bag = self.is_bag;
+        all.reserved.clone_from(&self.reserved);
+        all.first_word = summaries.iter().find_map(|summary| summary.first_word.clone());
+        all.usage = summaries.iter().find_map(|summary| summary.usage);
+        all.policy.allows_both &= all.usage.is_none();
+        for summary in summaries {
+            let has_same_usage = summary.usage.is_none() || summary.usage == all.usage;
+            let reads_alike =
+                all.reader.as_mut().zip(summary.found).is_none_or(|(reader, found)| reader.adopt(found));
+            if !has_same_usage || !reads_alike {
+                return None;
+            }
+        }
+        if all.usage == Some(Use::Number) && all.first_word.is_some() { None } else { Some(all) }
+    }
+
+    /// Adds an `entry` of some rank.
+    pub(super) fn absorb(&mut self, entry: &Entry, text: &str) -> Result<(), MemoryError> {
+        if self.entries.get(entry.hash).is_none() {
+            // A stray word fails again when the column is settled for good.
+            if !self.has_room_for(entry.hash).unwrap_or(true) {
+                return self.absorb_overflow(&[entry.number], entry.count());
+            }
+            self.entries.insert(entry.hash, entry.number)?;
+            self.texts.push(text)?;
+            self.distinct_words += usize::from(entry.number == WORD);
+        }
+        let own = self.entries.get(entry.hash).expect("it has an entry");
+        own.counts = [own.counts[0] + entry.counts[0], own.counts[1] + entry.counts[1]];
+        if self.is_bag {
+            own.number = own.number.max(entry.number);
+        }
+        Ok(())
+    }
+
+    /// Adds so many `cells` without an entry, of whose numbers this is a `sample`.
+    pub(super) fn absorb_overflow(&mut self, sample: &[f32], cells: u64) -> Result<(), MemoryError> {
+        if self.usage == Some(Use::Category) || sample.is_empty() {
+            self.overflowed += cells;
+            return Ok(());
+        }
+        for number in sample.iter().cycle().take(cells as usize) {
+            self.overflowed += 1;
+            self.keep_in_sample(*number)?;
+        }
+        Ok(())
     }
 }

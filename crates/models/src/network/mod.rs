@@ -2,26 +2,38 @@
 
 mod description;
 mod layers;
+mod lent;
+mod runner;
+mod slices;
+mod training;
 mod tuning;
 
-use halfstep_graph::{Binding, DType, Engine, Error, Graph, Optimizer, Rule, Tensor};
+use halfstep_graph::{Binding, Engine, Error, Graph};
 use halfstep_io::records::room;
-use halfstep_kernels::embedding::Decay;
 
 pub(crate) use self::description::Network;
-use self::layers::Layers;
+pub(crate) use self::layers::{BLEND, HIDDEN, MOST_VECTORS, PAIR_BIAS, PAIR_TABLE, TABLE};
+use self::layers::{Layers, Weights};
+pub(crate) use self::lent::Lent;
+pub(crate) use self::runner::{Runner, Scored};
 pub(crate) use self::tuning::Tuning;
 use crate::data::Batch;
-use crate::options::Recipe;
 use crate::{Architecture, stored};
 
+/// What a network gives for each row of a batch.
+pub(crate) struct Outputs {
+    /// The probability, kept above 0 and below 1, or the standardized number.
+    pub(crate) scores: Vec<f32>,
+    /// With pairs, the logit of the embeddings and that of the pairs.
+    pub(crate) parts: Vec<[f32; 2]>,
+}
+
 impl Network {
-    /// Adds the program `predict` and, with a `tuning`, the program `train`.
+    /// Adds the program `predict` and, with a `tuning`, those that train.
     pub(crate) fn build(&self, graph: &mut Graph, tuning: Option<Tuning>) -> Result<(), Error> {
-        let layers = Layers::new(graph, *self, tuning)?;
-        let scores = graph.sigmoid(layers.logits)?;
-        let read = graph.read("scores", scores)?;
-        graph.program("predict", read)?;
+        let weights = tuning.map_or(Weights::Restored, Weights::Trained);
+        let layers = Layers::new(graph, *self, self.shape(), weights)?;
+        self.add_prediction(graph, &layers)?;
         stored::network::write_note(graph, *self, tuning);
         match tuning {
             Some(tuning) => self.add_training(graph, &layers, tuning),
@@ -29,102 +41,81 @@ impl Network {
         }
     }
 
-    fn add_training(&self, graph: &mut Graph, layers: &Layers, tuning: Tuning) -> Result<(), Error> {
-        let Recipe { lr, l2, seed, .. } = self.recipe;
-        let loss = self.loss(graph, layers.logits)?;
-        let penalty = self.penalty(graph, layers.squares, l2 * tuning.penalty)?;
-        let objective = graph.add(loss, penalty)?;
-        let mut variables = vec![layers.table];
-        variables.extend(layers.dense.iter().map(|parameter| parameter.variable));
-        let gradients = graph.gradients(objective, &variables)?;
-
-        let pace = graph.input("pace", DType::F32, &[])?;
-        let loss = self.sum_over_replicas(graph, loss)?;
-        let mut step = graph.read("loss", loss)?;
-        let rate = graph.multiply(pace, lr * tuning.table_rate)?;
-        let adagrad = Optimizer::new(Rule::RowwiseAdagrad, rate).eps(tuning.table_eps).seed(seed);
-        step = step.and(graph.descend(layers.table, gradients[0], &adagrad)?);
-        for (parameter, &gradient) in layers.dense.iter().zip(&gradients[1..]) {
-            let gradient = self.sum_over_replicas(graph, gradient)?;
-            let rate = graph.multiply(pace, lr * tuning.dense_rate * parameter.scale)?;
-            // The decay is multiplied by the rate, and a weight should lose the same share at any scale.
-            let decay = tuning.dense_decay / parameter.scale;
-            let adam = Optimizer::new(Rule::Adam, rate).weight_decay(Decay::Decoupled, decay);
-            step = step.and(graph.descend(parameter.variable, gradient, &adam)?);
+    fn add_prediction(&self, graph: &mut Graph, layers: &Layers) -> Result<(), Error> {
+        let scores = if self.sizes.is_regression { layers.logits } else { graph.sigmoid(layers.logits)? };
+        let mut read = graph.read("scores", scores)?;
+        if let Some(parts) = layers.side_by_side {
+            read = read.and(graph.read("parts", parts)?);
         }
+        graph.program("predict", read)
+    }
 
-        for name in ["indices", "labels", "mask", "shares", "scores"] {
-            graph.per_replica(name)?;
+    /// The outputs for all the rows that a `batch` has room for. `weights` are those that the engine does not hold.
+    pub(crate) fn predict<'a>(
+        &self,
+        engine: &mut Engine<'_>,
+        batch: &'a Batch,
+        weights: Vec<Binding<'a>>,
+    ) -> Result<Outputs, crate::Error> {
+        let rows = batch.labels.len();
+        let mut outputs = Outputs {
+            scores: room::zeros(rows)?,
+            parts: room::zeros(if self.sizes.pair_bits > 0 { rows } else { 0 })?,
+        };
+        let mut bindings: Vec<_> = weights.into_iter().chain(self.features(batch)).collect();
+        bindings.push(Binding::output("scores", &mut outputs.scores));
+        if self.sizes.pair_bits > 0 {
+            bindings.push(Binding::output("parts", outputs.parts.as_flattened_mut()));
         }
-        if self.sizes.is_sparse {
-            graph.per_replica("values")?;
-        }
-        if self.uses_numbers() {
-            graph.per_replica("numbers")?;
-        }
-        graph.program("train", step)
-    }
-
-    /// The sum of the rows' log-losses. The rows that fill up the last batch have a mask of zero.
-    fn loss(&self, graph: &mut Graph, logits: Tensor) -> Result<Tensor, Error> {
-        let labels = graph.input("labels", DType::F32, &[self.slice()])?;
-        let mask = graph.input("mask", DType::F32, &[self.slice()])?;
-        let if_negative = graph.softplus(logits)?;
-        let credit = graph.multiply(logits, labels)?;
-        let losses = graph.subtract(if_negative, credit)?;
-        graph.matmul(losses, mask)
-    }
-
-    /// Each use of an embedding pays its share of one penalty for an epoch, as under a Gaussian prior.
-    fn penalty(&self, graph: &mut Graph, squares: Tensor, weight: f64) -> Result<Tensor, Error> {
-        let shares = graph.input("shares", DType::F32, &[self.slice(), self.sizes.slots, 1])?;
-        let penalties = graph.multiply(squares, shares)?;
-        let sum = graph.sum(penalties, None)?;
-        graph.multiply(sum, weight)
-    }
-
-    fn sum_over_replicas(&self, graph: &mut Graph, part: Tensor) -> Result<Tensor, Error> {
-        if self.replicas > 1 { graph.all_reduce(part) } else { Ok(part) }
-    }
-
-    /// Takes one step at `pace` times the learning rates, and returns the sum of the rows' losses before it.
-    pub(crate) fn train(&self, engine: &mut Engine<'_>, batch: &Batch, pace: f32) -> Result<f32, Error> {
-        let mut loss = 0.0;
-        let own = [
-            Binding::input("labels", &batch.labels),
-            Binding::input("mask", &batch.mask),
-            Binding::input("shares", &batch.shares),
-            Binding::input_scalar("pace", &pace),
-            Binding::output_scalar("loss", &mut loss),
-        ];
-        engine.run("train", &mut self.features(batch).chain(own).collect::<Vec<_>>())?;
-        Ok(loss)
-    }
-
-    /// The probability of each of the batch's rows, kept above 0 and below 1.
-    pub(crate) fn predict(&self, engine: &mut Engine<'_>, batch: &Batch) -> Result<Vec<f32>, crate::Error> {
-        let mut scores = room::zeros::<f32>(batch.labels.len())?;
-        engine.run(
-            "predict",
-            &mut self.features(batch).chain([Binding::output("scores", &mut scores)]).collect::<Vec<_>>(),
-        )?;
-        scores.truncate(batch.rows);
-        for score in &mut scores {
-            if score.is_nan() {
+        engine.run("predict", &mut bindings)?;
+        drop(bindings);
+        for score in &mut outputs.scores {
+            if !score.is_finite() {
                 return Err(crate::Error::NoScore);
             }
-            *score = score.clamp(1e-12, 1f32.next_down());
+            if !self.sizes.is_regression {
+                *score = score.clamp(1e-12, 1f32.next_down());
+            }
         }
-        Ok(scores)
+        Ok(outputs)
     }
 
     fn uses_numbers(&self) -> bool {
         self.sizes.numbers > 0 && self.recipe.arch != Architecture::Fm
     }
 
+    /// The names of the inputs that describe the rows.
+    fn feature_streams(&self) -> impl Iterator<Item = &'static str> {
+        let sizes = self.sizes;
+        let all = [
+            ("indices", true),
+            ("values", sizes.is_positional || sizes.bags > 0),
+            ("places", sizes.bags > 0),
+            ("numbers", self.uses_numbers()),
+            ("pairs", sizes.pair_bits > 0),
+        ];
+        all.into_iter().filter(|&(_, is_used)| is_used).map(|(name, _)| name)
+    }
+
     fn features<'a>(&self, batch: &'a Batch) -> impl Iterator<Item = Binding<'a>> {
-        let values = self.sizes.is_sparse.then(|| Binding::input("values", &batch.values));
-        let numbers = self.uses_numbers().then(|| Binding::input("numbers", &batch.numbers));
-        [Some(Binding::input("indices", &batch.indices)), values, numbers].into_iter().flatten()
+        self.feature_streams().map(|name| match name {
+            "indices" => Binding::input(name, &batch.indices),
+            "values" => Binding::input(name, &batch.factors),
+            "places" => Binding::input(name, &batch.places),
+            "numbers" => Binding::input(name, &batch.numbers),
+            _ => Binding::input(name, &batch.pairs),
+        })
+    }
+
+    /// The inputs that the objective needs.
+    fn features_and_labels<'a>(&self, batch: &'a Batch) -> Vec<Binding<'a>> {
+        let mut bindings: Vec<_> = self.features(batch).collect();
+        bindings.push(Binding::input("labels", &batch.labels));
+        bindings.push(Binding::input("mask", &batch.mask));
+        bindings.push(Binding::input("shares", &batch.shares));
+        if self.sizes.pair_bits > 0 {
+            bindings.push(Binding::input("pair_shares", &batch.pair_shares));
+        }
+        bindings
     }
 }

@@ -32,11 +32,15 @@ pub(crate) struct Tuning {
     pub(crate) dense_decay: f64,
     /// The weights on the numbers' ranks start and move as if the ranks were multiplied by this.
     pub(crate) rank_scale: f64,
+    /// The rate of the table of pairs, as a multiple of `--lr`.
+    pub(crate) pair_rate: f64,
+    /// The penalty on that table, as a multiple of `--l2`.
+    pub(crate) pair_penalty: f64,
 }
 
 impl Tuning {
-    /// For rows that add up `width` embeddings, and have so many `numbers`.
-    pub(crate) fn new(width: f64, numbers: usize) -> Self {
+    /// For rows that add up `width` embeddings, and have so many `numbers` and `pairs`.
+    pub(crate) fn new(width: f64, numbers: usize, pairs: usize) -> Self {
         let damping = damping_at(width);
         Self {
             table_bound: 0.03 * damping.sqrt(),
@@ -44,9 +48,12 @@ impl Tuning {
             // About the gradient of a few rows, so that a category met twice takes no full step.
             table_eps: 1.0,
             penalty: 1.0 / damping,
-            dense_rate: 0.04,
-            dense_decay: 0.5,
+            dense_rate: 0.08,
+            dense_decay: 0.3,
             rank_scale: damping_at(numbers as f64).sqrt(),
+            // A step moves the sum over a row's pairs equally far, however many there are.
+            pair_rate: 60.0 / pairs.max(1) as f64,
+            pair_penalty: pairs as f64 / 900.0,
         }
     }
 }

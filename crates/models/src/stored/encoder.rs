@@ -1,17 +1,22 @@
-//! An encoder in a model or a checkpoint: a description in JSON, and two tensors.
+//! An encoder in a model or a checkpoint: a description in JSON, and some tensors.
 
+use halfstep_comm::Ranks;
 use halfstep_io::MemoryError;
 use halfstep_io::records::{DateOrder, Meaning, Syntax, room};
 use halfstep_io::tensors::{Dtype, Tensor};
 use serde::{Deserialize, Serialize};
 
-use super::{Flaw, Weights, take_values, vector};
+use super::{Flaw, Weights, is_default, take_values, vector};
+use crate::Model;
 use crate::data::{
-    Classes, ColumnFormat, Conventions, Encoder, Field, Kind, Placement, Scale, Schema, Source, Version,
+    Classes, ColumnFormat, Conventions, DataSet, Encoder, Encoding, Field, Kind, Placement, Scale, Schema,
+    Source, Target, Texts, Version, pairs,
 };
 
-pub(super) const HASHES: &str = "encoder.hashes";
-pub(super) const SCALES: &str = "encoder.scales";
+const HASHES: &str = "encoder.hashes";
+const NAMES: &str = "encoder.names";
+const SCALES: &str = "encoder.scales";
+const SHARES: &str = "encoder.shares";
 
 /// What a name or a bin's edge takes on its way to a file: a copy, and its JSON within that of the seal and the header.
 const BYTES_FOR_AN_ITEM: usize = 128;
@@ -19,13 +24,18 @@ const BYTES_FOR_AN_ITEM: usize = 128;
 #[derive(Serialize, Deserialize)]
 pub(super) struct StoredEncoder {
     schema: StoredSchema,
-    /// The negative class and the positive one.
-    classes: [String; 2],
+    /// The negative class and the positive one. A regression has none.
+    classes: Option<[String; 2]>,
+    /// The mean and the standard deviation of a regression's label.
+    #[serde(default, skip_serializing_if = "is_default")]
+    moments: Option<[f64; 2]>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pair_bits: u32,
     fields: Vec<StoredField>,
     /// Version 1 has none. Each of its fields is a column of its own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     columns: Vec<StoredColumn>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "is_default")]
     had_weights: bool,
 }
 
@@ -79,6 +89,8 @@ enum StoredSyntax {
 #[derive(Serialize, Deserialize)]
 struct StoredPlacement {
     label: Option<usize>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    weight: Option<usize>,
     fields: Vec<usize>,
 }
 
@@ -87,6 +99,12 @@ struct StoredField {
     name: String,
     kind: StoredKind,
     slots: u16,
+    /// Whether it is a column of several values.
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_multi: bool,
+    /// The bytes that the names of its categories take in their tensor.
+    #[serde(default, skip_serializing_if = "is_default")]
+    name_bytes: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -114,13 +132,24 @@ impl StoredEncoder {
             Syntax::Libsvm => StoredSyntax::Libsvm,
             Syntax::Libffm => StoredSyntax::Libffm,
         };
-        let own = StoredPlacement { label: schema.own.label, fields: schema.own.columns.clone() };
+        let own = StoredPlacement {
+            label: schema.own.label,
+            weight: schema.own.weight,
+            fields: schema.own.columns.clone(),
+        };
         let fields = encoder.fields.iter().map(|field| {
             let kind = match field.kind {
                 Kind::Number { ref edges } => StoredKind::Number { edges: edges.clone() },
                 Kind::Category { known, buckets, .. } => StoredKind::Category { known, buckets },
             };
-            StoredField { name: field.name.clone(), kind, slots: field.slots }
+            let is_multi = field.is_bag && !encoder.is_sparse();
+            StoredField {
+                name: field.name.clone(),
+                kind,
+                slots: field.slots,
+                is_multi,
+                name_bytes: field.names.0.len(),
+            }
         });
         let columns = encoder.columns.iter().map(|format| StoredColumn::new(format, &encoder.fields));
         let is_version_1 = encoder.version == Version::One;
@@ -132,48 +161,96 @@ impl StoredEncoder {
                 other_headers: schema.other_headers.clone(),
                 own,
             },
-            classes: encoder.classes.0.clone(),
+            classes: encoder.target.classes().map(|classes| classes.0.clone()),
+            moments: if let Target::Number { mean, deviation } = encoder.target {
+                Some([mean, deviation])
+            } else {
+                None
+            },
+            pair_bits: encoder.pairs.bits,
             fields: fields.collect(),
             columns: if is_version_1 { Vec::new() } else { columns.collect() },
             had_weights: encoder.had_weights,
         })
     }
 
-    /// The encoder, whose tensors it removes from `tensors`.
-    pub(super) fn restore(self, version: Version, tensors: &mut Weights) -> Result<Encoder, Flaw> {
-        let contradiction = || Flaw::Content("its encoder contradicts itself".to_owned());
-        let hashes: Vec<u64> = take_values(tensors, HASHES)?;
-        let mut unused_hashes = &hashes[..];
-        let mut fields = Vec::new();
-        for StoredField { name, kind, slots } in self.fields {
-            let kind = match kind {
-                StoredKind::Number { edges } => Kind::Number { edges },
-                StoredKind::Category { known, buckets } => {
-                    let hashes = unused_hashes.split_off(..known as usize).ok_or_else(contradiction)?;
-                    Kind::category(hashes, buckets)?
-                }
-            };
-            let mut field = Field { slots, ..Field::new(name, fields.len(), Source::Cell, kind) };
-            // Version 1 does not know its gaps. Those of a column without known categories are all its cells.
-            field.usual_gaps = f32::from(matches!(field.kind, Kind::Category { known: 0, .. }));
-            fields.push(field);
-        }
+    /// As version 1 wrote it, which had no names.
+    pub(super) fn without_names(mut self) -> Self {
+        self.fields.iter_mut().for_each(|field| field.name_bytes = 0);
+        self
+    }
+
+    /// The encoding for a model of this `version`. It removes its tensors from `tensors`. Format version 1 has no shares.
+    pub(super) fn restore(self, version: u32, tensors: &mut Weights) -> Result<Encoding, Flaw> {
+        let version = Version::of_number(version).ok_or_else(|| {
+            let latest = Model::KIND.version;
+            Flaw::Content(format!(
+                "its model is of version {version}, and this halfstep knows versions up to {latest}"
+            ))
+        })?;
+        let mut schema: Schema = self.schema.into();
+        let mut fields = restore_fields(self.fields, schema.syntax, tensors)?;
         let columns = match version {
             Version::One => vec![ColumnFormat::default(); fields.len()],
             Version::Two => restore_columns(self.columns, &mut fields).ok_or_else(contradiction)?,
         };
-        let mut encoder = Encoder {
-            version,
-            columns,
-            had_weights: self.had_weights,
-            schema: self.schema.into(),
-            classes: Classes(self.classes),
-            fields,
-            scales: take_values(tensors, SCALES)?,
+        let is_multi = |field: &&Field| field.is_bag && schema.syntax == Syntax::Delimited;
+        schema.own.bags = fields.iter().filter(is_multi).map(|field| field.column).collect();
+        let target = match (self.classes, self.moments) {
+            (Some(classes), None) => Target::Classes(Classes(classes)),
+            (None, Some([mean, deviation])) if deviation > 0.0 => Target::Number { mean, deviation },
+            _ => return Err(contradiction()),
         };
-        encoder.lay_out().map_err(Flaw::Content)?;
-        if unused_hashes.is_empty() && encoder.is_sound() { Ok(encoder) } else { Err(contradiction()) }
+        let mut encoder = Encoder::new(version, schema, target, columns, fields).map_err(Flaw::Content)?;
+        encoder.had_weights = self.had_weights;
+        encoder.scales = take_values(tensors, SCALES)?;
+        let shares: Vec<f32> = take_values(tensors, SHARES)?;
+        let pairs_fit = self.pair_bits == 0
+            || self.pair_bits <= pairs::MOST_BITS
+                && pairs::are_possible(encoder.sizes.slots)
+                && !encoder.is_positional();
+        let shares_fit = shares.is_empty() || shares.len() == encoder.sizes.table_rows;
+        if !(encoder.is_sound() && pairs_fit && shares_fit) {
+            return Err(contradiction());
+        }
+        encoder.set_pairs(self.pair_bits);
+        Ok(Encoding { encoder, shares })
     }
+}
+
+fn contradiction() -> Flaw {
+    Flaw::Content("its encoder contradicts itself".to_owned())
+}
+
+/// Each is a column of its own so far.
+fn restore_fields(
+    stored: Vec<StoredField>,
+    syntax: Syntax,
+    tensors: &mut Weights,
+) -> Result<Vec<Field>, Flaw> {
+    let hashes: Vec<u64> = take_values(tensors, HASHES)?;
+    let names = tensors.remove(NAMES).unwrap_or_default();
+    room::require(names.len())?;
+    let mut unused_hashes = &hashes[..];
+    let mut unused_names = &names[..];
+    let mut fields = Vec::new();
+    for StoredField { name, kind, slots, is_multi, name_bytes } in stored {
+        let kind = match kind {
+            StoredKind::Number { edges } => Kind::Number { edges },
+            StoredKind::Category { known, buckets } => {
+                Kind::category(unused_hashes.split_off(..known as usize).ok_or_else(contradiction)?, buckets)?
+            }
+        };
+        fields.push(Field {
+            slots,
+            is_bag: is_multi || syntax != Syntax::Delimited,
+            names: Texts(unused_names.split_off(..name_bytes).ok_or_else(contradiction)?.to_vec()),
+            // Version 1 does not know its gaps. Those of a column without known categories are all its cells.
+            usual_gaps: f32::from(matches!(kind, Kind::Category { known: 0, .. })),
+            ..Field::new(name, fields.len(), Source::Cell, kind)
+        });
+    }
+    if unused_hashes.is_empty() && unused_names.is_empty() { Ok(fields) } else { Err(contradiction()) }
 }
 
 impl StoredColumn {
@@ -242,7 +319,8 @@ impl From<StoredSchema> for Schema {
             StoredSyntax::Libsvm => Syntax::Libsvm,
             StoredSyntax::Libffm => Syntax::Libffm,
         };
-        let own = Placement::new(stored.own.label, stored.own.fields);
+        let own =
+            Placement { weight: stored.own.weight, ..Placement::new(stored.own.label, stored.own.fields) };
         Self {
             syntax,
             has_header: stored.has_header,
@@ -253,7 +331,32 @@ impl From<StoredSchema> for Schema {
     }
 }
 
-/// The tensors of an encoder with these [`hashes`](Encoder::hashes).
-pub(super) fn encoder_tensors<'a>(encoder: &'a Encoder, hashes: &'a [u64]) -> [Tensor<&'a [u8]>; 2] {
-    [vector(HASHES, Dtype::U64, hashes), vector(SCALES, Dtype::F32, &encoder.scales)]
+/// What the tensors of an encoding are written from.
+pub(super) struct EncoderTensors<'a> {
+    data: &'a DataSet,
+    hashes: Vec<u64>,
+    names: Vec<u8>,
+}
+
+impl<'a> EncoderTensors<'a> {
+    /// Only the first of the `ranks` writes, so the others gather nothing.
+    pub(super) fn new(data: &'a DataSet, ranks: &Ranks) -> Result<Self, MemoryError> {
+        let mut own = Self { data, hashes: Vec::new(), names: Vec::new() };
+        if ranks.is_first() {
+            let fields = &data.encoder.fields;
+            own.hashes = data.encoder.hashes()?;
+            room::reserve(&mut own.names, fields.iter().map(|field| field.names.0.len()).sum())?;
+            fields.iter().for_each(|field| own.names.extend(&field.names.0));
+        }
+        Ok(own)
+    }
+
+    pub(super) fn tensors(&self) -> Vec<Tensor<&[u8]>> {
+        vec![
+            vector(HASHES, Dtype::U64, &self.hashes),
+            vector(NAMES, Dtype::U8, &self.names),
+            vector(SCALES, Dtype::F32, &self.data.encoder.scales),
+            vector(SHARES, Dtype::F32, &self.data.shares),
+        ]
+    }
 }

@@ -8,6 +8,7 @@ pub(crate) mod checkpoint;
 mod encoder;
 pub(crate) mod model;
 pub(crate) mod network;
+pub(crate) mod shards;
 
 use std::collections::BTreeMap;
 
@@ -54,21 +55,37 @@ impl From<serde_json::Error> for Flaw {
 #[derive(Serialize, Deserialize)]
 struct StoredEpoch {
     epoch: usize,
-    train_log_loss: f64,
+    train_log_loss: Option<f64>,
     auc: Option<f64>,
     log_loss: Option<f64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    train_rmse: Option<f64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    rmse: Option<f64>,
 }
 
 impl From<&Epoch> for StoredEpoch {
-    fn from(&Epoch { epoch, train_log_loss, auc, log_loss }: &Epoch) -> Self {
-        Self { epoch, train_log_loss, auc, log_loss }
+    fn from(&Epoch { epoch, train_log_loss, auc, log_loss, train_rmse, rmse }: &Epoch) -> Self {
+        Self {
+            epoch,
+            train_log_loss: Some(train_log_loss).filter(|loss| !loss.is_nan()),
+            auc,
+            log_loss,
+            train_rmse,
+            rmse,
+        }
     }
 }
 
 impl From<StoredEpoch> for Epoch {
-    fn from(StoredEpoch { epoch, train_log_loss, auc, log_loss }: StoredEpoch) -> Self {
-        Self { epoch, train_log_loss, auc, log_loss }
+    fn from(StoredEpoch { epoch, train_log_loss, auc, log_loss, train_rmse, rmse }: StoredEpoch) -> Self {
+        Self { epoch, train_log_loss: train_log_loss.unwrap_or(f64::NAN), auc, log_loss, train_rmse, rmse }
     }
+}
+
+/// What later versions have added is left out where it has its default, so that version 1 is written as it was.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 fn to_json(stored: &impl Serialize) -> String {

@@ -3,7 +3,7 @@
 use halfstep_graph::{DType, Executable, Graph};
 use serde::{Deserialize, Serialize};
 
-use super::to_json;
+use super::{is_default, to_json};
 use crate::data::{Sizes, Version};
 use crate::network::{Network, Tuning};
 use crate::options::Recipe;
@@ -18,6 +18,8 @@ pub(super) const UNNAMED_TUNING: Tuning = Tuning {
     dense_rate: 0.04,
     dense_decay: 0.5,
     rank_scale: 1.0,
+    pair_rate: 0.0,
+    pair_penalty: 0.0,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -62,19 +64,25 @@ pub(crate) struct StoredSizes {
     slots: usize,
     numbers: usize,
     is_sparse: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    bags: usize,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pair_bits: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_regression: bool,
 }
 
 impl From<Sizes> for StoredSizes {
     fn from(sizes: Sizes) -> Self {
-        let Sizes { table_rows, slots, numbers, is_sparse } = sizes;
-        Self { table_rows, slots, numbers, is_sparse }
+        let Sizes { table_rows, slots, bags, numbers, is_positional, pair_bits, is_regression } = sizes;
+        Self { table_rows, slots, numbers, is_sparse: is_positional, bags, pair_bits, is_regression }
     }
 }
 
 impl From<StoredSizes> for Sizes {
     fn from(stored: StoredSizes) -> Self {
-        let StoredSizes { table_rows, slots, numbers, is_sparse } = stored;
-        Self { table_rows, slots, numbers, is_sparse }
+        let StoredSizes { table_rows, slots, numbers, is_sparse, bags, pair_bits, is_regression } = stored;
+        Self { table_rows, slots, bags, numbers, is_positional: is_sparse, pair_bits, is_regression }
     }
 }
 
@@ -87,13 +95,25 @@ pub(super) struct StoredTuning {
     dense_rate: f64,
     dense_decay: f64,
     rank_scale: f64,
+    #[serde(default)]
+    pair_rate: f64,
+    #[serde(default)]
+    pair_penalty: f64,
 }
 
 impl From<Tuning> for StoredTuning {
     fn from(tuning: Tuning) -> Self {
-        let Tuning { table_bound, table_rate, table_eps, penalty, dense_rate, dense_decay, rank_scale } =
-            tuning;
-        Self { table_bound, table_rate, table_eps, penalty, dense_rate, dense_decay, rank_scale }
+        Self {
+            table_bound: tuning.table_bound,
+            table_rate: tuning.table_rate,
+            table_eps: tuning.table_eps,
+            penalty: tuning.penalty,
+            dense_rate: tuning.dense_rate,
+            dense_decay: tuning.dense_decay,
+            rank_scale: tuning.rank_scale,
+            pair_rate: tuning.pair_rate,
+            pair_penalty: tuning.pair_penalty,
+        }
     }
 }
 
@@ -107,6 +127,8 @@ impl From<StoredTuning> for Tuning {
             dense_rate: stored.dense_rate,
             dense_decay: stored.dense_decay,
             rank_scale: stored.rank_scale,
+            pair_rate: stored.pair_rate,
+            pair_penalty: stored.pair_penalty,
         }
     }
 }
@@ -116,6 +138,8 @@ struct Note {
     recipe: StoredRecipe,
     sizes: StoredSizes,
     replicas: usize,
+    #[serde(default, skip_serializing_if = "is_default")]
+    entries: [usize; 2],
     #[serde(default, skip_serializing_if = "Option::is_none")]
     tuning: Option<StoredTuning>,
     /// The format version of the model. It is left out for version 1.
@@ -129,6 +153,7 @@ pub(crate) fn describe(network: Network, tuning: Option<Tuning>) -> String {
         recipe: network.recipe.into(),
         sizes: network.sizes.into(),
         replicas: network.replicas,
+        entries: network.entries,
         tuning: tuning.map(Into::into),
         model_version: Some(network.version as u32).filter(|_| network.version != Version::One),
     })
@@ -162,6 +187,7 @@ fn read_note(executable: &Executable, command: &str) -> Result<(Network, Option<
             "the executable is for models of format version {number}, which need a later halfstep"
         ))
     })?;
-    let network = Network { version, recipe, sizes: note.sizes.into(), replicas: note.replicas };
+    let network =
+        Network { version, recipe, sizes: note.sizes.into(), replicas: note.replicas, entries: note.entries };
     Ok((network, note.tuning.map(Into::into)))
 }

@@ -1,6 +1,6 @@
 //! When a run saves all that it needs to go on with the same bits.
 //!
-//! The first rank writes the checkpoint, with the table whole, so any number of ranks can resume.
+//! The first rank writes the checkpoint, with the tables whole, so any number of ranks can resume.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -35,17 +35,9 @@ impl<'a> Checkpoints<'a> {
     pub(super) fn save(&mut self, engine: &Engine<'_>, state: &State, best: &Weights) -> Result<(), Error> {
         let _span = tracing::info_span!("checkpoint").entered();
         let start = Instant::now();
-        let executable = engine.executable();
-        // All ranks take part in reading a variable.
-        let mut current = Vec::new();
-        for name in executable.variables() {
-            current.push((name, engine.bytes(name)?));
-        }
-        if engine.ranks().is_first() {
-            stored::checkpoint::save(self.path, self.plan, state, &current, best, executable)?;
-            self.last_saved = Instant::now();
-            self.last_cost = start.elapsed();
-        }
+        stored::checkpoint::save(self.path, self.plan, state, best, engine)?;
+        self.last_saved = Instant::now();
+        self.last_cost = start.elapsed();
         Ok(())
     }
 

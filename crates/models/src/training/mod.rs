@@ -1,7 +1,10 @@
 //! Training, as an application of the runtime.
 
+mod blend;
 mod checkpoint;
 mod epochs;
+mod init;
+mod judge;
 mod plan;
 mod planner;
 mod state;
@@ -21,11 +24,11 @@ use self::checkpoint::Checkpoints;
 use self::epochs::Run;
 pub(crate) use self::plan::Plan;
 use self::planner::Planner;
-pub(crate) use self::state::{Snapshot, State};
-use crate::data::{Part, Version};
-use crate::network::Tuning;
+pub(crate) use self::state::{Start, State};
+use crate::data::Part;
+use crate::network::{Network, Tuning};
 use crate::stored::network::StoredSizes;
-use crate::{Error, Options, Report, Watcher, page, stored};
+use crate::{Data, Error, Options, Report, Task, Watcher, page, stored};
 
 /// Trains a model on `file`, and writes it to `output`. If it fails, an earlier file there is as it was.
 pub fn train(
@@ -45,13 +48,24 @@ pub fn train_on(
     options: &Options,
     watcher: &dyn Watcher,
 ) -> Result<Report, Error> {
-    let mut training = Training::new(file.as_ref(), output.as_ref(), options, watcher, (1, true))?;
+    train_data(device, Data::files([file]), output, options, watcher)
+}
+
+/// [`train_on`] for any `data`: several files, a folder of parts, or a frame.
+pub fn train_data(
+    device: impl Device,
+    data: Data,
+    output: impl AsRef<Path>,
+    options: &Options,
+    watcher: &dyn Watcher,
+) -> Result<Report, Error> {
+    let mut training = Training::of_data(data, output.as_ref(), options, watcher, (1, true))?;
     Ok(Driver::new().device(device).run(&mut training)?.expect("it was not only compiled"))
 }
 
 /// [`train`] for any driver. Building its graph takes a pass over the file, which sizes the table.
 pub struct Training<'a> {
-    file: &'a Path,
+    data: Data,
     output: PathBuf,
     checkpoint: PathBuf,
     page: Option<OutputPath>,
@@ -65,7 +79,7 @@ pub struct Training<'a> {
 /// What the first pass leaves for the run.
 struct Prepared {
     plan: Plan,
-    resumed: Option<Snapshot>,
+    start: Start,
     seconds: f64,
 }
 
@@ -76,17 +90,29 @@ impl<'a> Training<'a> {
         output: &Path,
         options: &Options,
         watcher: &'a dyn Watcher,
+        place: (usize, bool),
+    ) -> Result<Self, Error> {
+        Self::of_data(Data::files([file]), output, options, watcher, place)
+    }
+
+    /// [`new`](Self::new) for any `data`. The output may replace the model of `--init`, as tomorrow's does today's.
+    pub fn of_data(
+        data: Data,
+        output: &Path,
+        options: &Options,
+        watcher: &'a dyn Watcher,
         (replicas, writes): (usize, bool),
     ) -> Result<Self, Error> {
         let _mode = DefaultFloatMode::enter();
         options.check()?;
         room::require(0)?;
         let checkpoint = output.with_added_extension("checkpoint");
-        let mut inputs = vec![file];
-        inputs.extend(options.valid.as_deref());
+        let mut inputs = data.paths();
+        inputs.extend(options.validation().iter().flat_map(Data::paths));
         let mut outputs = vec![output, &checkpoint];
         outputs.extend(options.report.as_deref());
-        check_paths(&inputs, &outputs)?;
+        check_paths(&inputs.iter().map(PathBuf::as_path).collect::<Vec<_>>(), &outputs)?;
+        check_paths(&Vec::from_iter(options.init.as_deref()), &outputs[1..])?;
 
         let mut page = None;
         if writes {
@@ -98,7 +124,7 @@ impl<'a> Training<'a> {
             page = options.report.as_ref().map(OutputPath::check).transpose().map_err(Error::Path)?;
         }
         Ok(Self {
-            file,
+            data,
             output: output.to_owned(),
             checkpoint,
             page,
@@ -116,32 +142,29 @@ impl<'a> Training<'a> {
         Self { ranks, ..self }
     }
 
-    /// Takes the first pass, for a model of this `version`. `compiled_tuning` is that of an executable that was loaded.
-    fn prepare(&mut self, version: Version, compiled_tuning: Option<Tuning>) -> Result<&Plan, Error> {
-        let start = Instant::now();
+    /// Takes the first pass. `compiled` is what an executable that was loaded says of itself.
+    fn prepare(&mut self, compiled: Option<(Network, Tuning)>) -> Result<&Plan, Error> {
+        let clock = Instant::now();
         let checkpoint = self.find_checkpoint()?;
         let planner = Planner {
-            file: self.file,
+            data: &self.data,
             checkpoint_path: &self.checkpoint,
             options: self.options.clone(),
             replicas: self.replicas,
-            compiled_tuning,
-            version,
+            compiled,
             team: Team::new(self.options.threads).map_err(halfstep_graph::Error::from)?,
+            ranks: &self.ranks,
             watcher: self.watcher,
         };
-        let (plan, resumed) = match checkpoint {
-            Some(checkpoint) => {
-                let (plan, snapshot) = planner.resumed(checkpoint)?;
-                (plan, Some(snapshot))
-            }
-            None => (planner.fresh()?, None),
+        let (plan, start) = match checkpoint {
+            Some(checkpoint) => planner.resumed(checkpoint)?,
+            None => planner.fresh()?,
         };
         room::require(0)?;
         let encoder = &plan.data.encoder;
-        self.watcher.columns(encoder.schema.label(), &encoder.classes.0[1], &encoder.describe_columns());
-        let seconds = start.elapsed().as_secs_f64();
-        Ok(&self.prepared.insert(Prepared { plan, resumed, seconds }).plan)
+        self.watcher.columns(encoder.schema.label(), encoder.target.positive(), &encoder.describe_columns());
+        let seconds = clock.elapsed().as_secs_f64();
+        Ok(&self.prepared.insert(Prepared { plan, start, seconds }).plan)
     }
 
     /// The checkpoint to go on from. If there is one that will be lost instead, the watcher is warned.
@@ -167,12 +190,16 @@ impl<'a> Training<'a> {
     }
 
     fn warn_if_worse_than_base_rate(&self, plan: &Plan, report: &Report) {
-        let Some(log_loss) = report.log_loss else { return };
-        let base_rate = plan.data.base_rate_log_loss();
-        if log_loss > base_rate {
+        let Some(loss) = report.log_loss.or(report.rmse) else { return };
+        let of_base_rate = plan.data.loss_of_base_rate();
+        let (base_rate, name) = match report.task {
+            Task::Binary => ("the share of positives", "log-loss"),
+            Task::Regression => ("the mean", "RMSE"),
+        };
+        if loss > of_base_rate {
             self.watcher.warning(&format!(
-                "the model is worse than giving every row the share of positives: its validation log-loss is \
-                 {log_loss:.4}, against {base_rate:.4}; try more rows, a larger --l2 or a smaller --lr"
+                "the model is worse than giving every row {base_rate}: its validation {name} is \
+                 {loss:.4}, against {of_base_rate:.4}; try more rows, a larger --l2 or a smaller --lr"
             ));
         }
     }
@@ -184,7 +211,7 @@ impl Application for Training<'_> {
 
     fn build(&mut self, graph: &mut Graph) -> Result<(), Error> {
         let _mode = DefaultFloatMode::enter();
-        let plan = self.prepare(Version::LATEST, None)?;
+        let plan = self.prepare(None)?;
         Ok(plan.network.build(graph, Some(plan.tuning))?)
     }
 
@@ -199,7 +226,12 @@ impl Application for Training<'_> {
                 self.replicas, compiled.replicas
             )));
         }
-        let sizes = self.prepare(compiled.version, Some(tuning))?.network.sizes;
+        let Network { sizes, entries, .. } = self.prepare(Some((compiled, tuning)))?.network;
+        if entries != compiled.entries {
+            return Err(Error::Option(
+                "the data has longer rows than the executable was compiled for".to_owned(),
+            ));
+        }
         if sizes != compiled.sizes {
             return Err(Error::Option(format!(
                 "the data has the sizes {}, but the executable was compiled for {}",
@@ -212,31 +244,39 @@ impl Application for Training<'_> {
 
     fn execute(&mut self, engine: Engine<'_>) -> Result<Report, Error> {
         let _mode = DefaultFloatMode::enter();
-        let start = Instant::now();
-        let Prepared { plan, resumed, seconds } =
+        let clock = Instant::now();
+        let Prepared { plan, start, seconds } =
             self.prepared.take().expect("the driver builds or loads first");
         let no_progress = State::default();
-        let state = resumed.as_ref().map_or(&no_progress, |snapshot| &snapshot.state);
+        let state = if let Start::Resumed(state, _) = &start { state } else { &no_progress };
         if !engine.ranks().all().agree(stored::checkpoint::describe(&plan, state)?.as_bytes())? {
             return Err(Error::Option("the ranks have read different data".to_owned()));
         }
         let checkpoints = Checkpoints::new(&self.checkpoint, &plan, self.options.checkpoint_every);
-        let mut run = Run::start(engine, &plan, resumed, checkpoints, self.watcher)?;
+        let mut run = Run::start(engine, &plan, start, checkpoints, self.watcher)?;
         run.train()?;
-        let report = report(&plan, &run, seconds + start.elapsed().as_secs_f64());
-        if run.engine.ranks().is_first() {
-            let recipe = plan.network.recipe;
-            let executable = run.engine.executable();
-            stored::model::save(&self.output, recipe, &plan.data.encoder, &run.state, &run.best, executable)?;
-            run.checkpoints.remove();
+        let mut report = report(&plan, &run, seconds + clock.elapsed().as_secs_f64());
+        stored::model::save(&self.output, &plan, &run.progress.state, &run.runner.engine)?;
+        if run.runner.engine.ranks().is_first() {
+            run.progress.checkpoints.remove();
         }
 
+        // Only a model that has not learnt the held-out rows can be judged by them.
+        run.return_to_best()?;
+        let mut runner = run.runner;
+        let rows_in_all_epochs = report.epochs as u64 * plan.data.rows(Part::Training);
+        let importance = judge::importance(&mut runner, &plan.data, rows_in_all_epochs)?;
+        report.columns.iter_mut().zip(importance).for_each(|(column, own)| column.importance = Some(own));
         if self.options.report.is_some() {
             // All ranks validate, and the first writes.
-            let mut metrics = run.validate_best()?;
+            let mut metrics = judge::validate(&mut runner, &plan.data)?;
             if let Some(path) = &self.page {
-                let name = self.file.file_name().unwrap_or_default().to_string_lossy();
-                let text = page::render(&name, &report, &mut metrics);
+                let title = self.data.title();
+                let text = page::render(
+                    &title.file_name().unwrap_or_default().to_string_lossy(),
+                    &report,
+                    &mut metrics,
+                );
                 path.write(|out| out.write_all(text.as_bytes()))?;
             }
         }
@@ -248,22 +288,32 @@ impl Application for Training<'_> {
 /// The report of a run that has ended after so many `seconds`.
 fn report(plan: &Plan, run: &Run<'_, '_>, seconds: f64) -> Report {
     let encoder = &plan.data.encoder;
-    let best = run.state.history[run.state.best_epoch - 1];
+    let state = &run.progress.state;
+    let best = state.history[state.best_epoch - 1];
     Report {
         rows: plan.data.rows_in_file,
         validation_rows: plan.data.rows(Part::Validation),
-        epochs: run.state.history.len(),
+        epochs: state.history.len(),
         best_epoch: best.epoch,
+        closing_epochs: plan.closing_epochs(best.epoch),
         auc: best.auc,
         log_loss: best.log_loss,
-        rows_per_second: run.rows_trained as f64 / seconds,
+        rmse: best.rmse,
+        base_rate: plan.data.base_rate(),
+        validation_positives: encoder
+            .target
+            .classes()
+            .map(|_| plan.data.totals(Part::Validation).positive_rows()),
+        rows_per_second: run.progress.rows_trained as f64 / seconds,
         seconds,
-        usage: run.engine.usage(),
+        usage: run.runner.engine.usage(),
+        task: encoder.target.task(),
         arch: plan.network.recipe.arch,
+        pairs: encoder.sizes.pair_bits > 0,
         table: plan.network.recipe.table,
         label: encoder.schema.label().to_owned(),
-        positive: encoder.classes.0[1].clone(),
+        positive: encoder.target.positive().to_owned(),
         columns: encoder.describe_columns(),
-        history: run.state.history.clone(),
+        history: state.history.clone(),
     }
 }

@@ -1,7 +1,10 @@
 //! How far a run has come.
 
+use std::path::PathBuf;
+
+use super::init::Earlier;
 use crate::Epoch;
-use crate::stored::Weights;
+use crate::stored::shards::StoredWeights;
 
 /// Where training stands.
 #[derive(Clone, Default)]
@@ -10,18 +13,31 @@ pub(crate) struct State {
     pub(crate) history: Vec<Epoch>,
     /// From 1, or 0 before the first has ended.
     pub(crate) best_epoch: usize,
-    /// The rows of the current epoch so far.
+    /// Once the closing epochs have begun, their finished passes. Each has one over the held-out rows, and one over
+    /// the others.
+    pub(crate) closing_passes: Option<usize>,
+    /// The rows of the current epoch or pass so far.
     pub(crate) rows: u64,
+    /// The steps that have taken them.
+    pub(crate) steps: u64,
     /// The sum of the losses of those rows.
     pub(crate) loss: f64,
+    /// In a checkpoint, whether each rank took them from a share of its own.
+    pub(crate) was_divided: bool,
 }
 
 impl State {
+    pub(super) fn restart_epoch(&mut self) {
+        self.rows = 0;
+        self.steps = 0;
+        self.loss = 0.0;
+    }
+
     /// The share of the learning rates to use. It halves with each epoch that was no better than an earlier one.
     pub(super) fn pace(&self) -> f32 {
         let mut pace = 1.0;
         let mut best = f64::INFINITY;
-        for loss in self.history.iter().filter_map(|epoch| epoch.log_loss) {
+        for loss in self.history.iter().filter_map(Epoch::loss) {
             if loss < best {
                 best = loss;
             } else {
@@ -32,11 +48,11 @@ impl State {
     }
 }
 
-/// A run as a checkpoint left it. Only the first rank has the weights.
-pub(crate) struct Snapshot {
-    pub(crate) state: State,
-    /// Every variable of the graph.
-    pub(crate) current: Weights,
-    /// The model after the best epoch so far.
-    pub(crate) best: Weights,
+/// What a run starts from.
+pub(crate) enum Start {
+    Fresh,
+    /// The model of `--init`, at this path.
+    Earlier(Earlier, PathBuf),
+    /// A checkpoint.
+    Resumed(State, StoredWeights),
 }

@@ -48,6 +48,18 @@ fn a_run_that_is_stopped_again_and_again_gives_the_unbroken_bits() {
 }
 
 #[test]
+fn the_closing_epochs_resume_with_the_unbroken_bits_too() {
+    let folder = Folder::new();
+    let flags = json!({"epochs": 6, "batch": 300, "lr": 0.003, "resume": true});
+    assert_eq!(folder.train(&clicks(4000)[0], flags.clone()).unwrap().closing_epochs, 2);
+    let unbroken = folder.model();
+    // Six epochs have 72 steps, and the closing ones have 28.
+    assert_refused(train_for(&folder, flags.clone(), 70), 1, "cancelled");
+    let stops = (0..100).take_while(|_| train_for(&folder, flags.clone(), 1).is_err()).count();
+    assert!(stops > 10 && folder.model() == unbroken, "{stops}");
+}
+
+#[test]
 fn a_checkpoint_supplies_every_option_and_the_encoding() {
     let folder = Folder::new();
     let [known, new] = clicks(2000);

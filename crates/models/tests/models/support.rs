@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use halfstep_graph::Cpu;
 use halfstep_models::generate::World;
-use halfstep_models::{Error, Model, Options, Prediction, Report, Watcher, train};
+use halfstep_models::{Data, Error, Model, Options, Prediction, Report, Watcher, train};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use serde_json::Value;
@@ -46,7 +46,7 @@ impl Folder {
         let options = serde_json::from_value(flags).unwrap();
         let model = Model::load(self.path("model"))?;
         let (scores, report) =
-            model.predict_with(Cpu::new(), self.write("new", text), &options, &listener)?;
+            model.predict_with(Cpu::new(), &Data::files([self.write("new", text)]), &options, &listener)?;
         Ok((scores, report, listener.notes.take()))
     }
 

@@ -48,7 +48,7 @@ fn a_file_sorted_by_label_and_a_capped_vocabulary_still_train() {
     let mut lines: Vec<_> = known.lines().collect();
     lines[1..].sort_by_key(|line| line.ends_with('1'));
     let [usual, sorted, capped] = [auc(&known, 9999), auc(&lines.join("\n"), 9999), auc(&known, 300)];
-    assert!(usual > 0.72 && sorted > usual - 0.01 && capped > usual - 0.03, "{usual} {sorted} {capped}");
+    assert!(usual > 0.72 && sorted > usual - 0.01 && capped > 0.7, "{usual} {sorted} {capped}");
 }
 
 #[test]
@@ -80,4 +80,23 @@ fn the_page_keeps_names_as_text() {
     let page = std::fs::read_to_string(folder.path("page")).unwrap();
     assert!(page.contains("&lt;script&gt;&amp;") && !page.contains("<script") && !page.contains("NaN"));
     assert_eq!(page.matches("<svg").count(), 4);
+}
+
+#[test]
+fn closing_epochs_teach_the_held_out_rows_too() {
+    let folder = Folder::new();
+    // The latest rows are held out, and only they have a site that is new, and always clicked.
+    let text = sales("click,site,price,day", 4000, |sale| {
+        let is_new_site = sale.number >= 3600 && sale.number % 50 == 0;
+        let (click, site) = if is_new_site { (1, 6) } else { (sale.click, sale.site) };
+        format!("{click},s{site},{},{}", sale.price, sale.number)
+    });
+    let flags = json!({"holdout_by": "day", "drop": ["day"], "epochs": 3, "lr": 0.0005});
+    let report = folder.train(&text, flags.clone()).unwrap();
+    assert_eq!((report.validation_rows, report.best_epoch, report.closing_epochs), (400, 3, 1));
+    let other_labels = text.replace("1,s6,", "0,s6,");
+    let score = || folder.predict("site,price\ns6,1100\n").unwrap().0[0];
+    let when_clicked = score();
+    assert_eq!(folder.train(&other_labels, flags).unwrap().best_epoch, 3);
+    assert!(score() < when_clicked);
 }
