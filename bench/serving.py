@@ -35,7 +35,7 @@ def main() -> None:
 
     row = dict(zip(NAMES, cells[0].tolist(), strict=True))
     encoded = cells[:1].astype(float)
-    result = race(lambda: model.predict(row), lambda: trees.predict(encoded), rounds=5, repeats=2000)
+    result = race(lambda: model.predict(row), lambda: trees.predict(encoded), rounds=5, repeats=20_000)
     print(f"one row of {len(NAMES)} columns, {megabytes:.0f} MB: {result.seconds * 1e6:.0f} µs, {result}")
 
 

@@ -17,6 +17,7 @@ from ._clicks import Columns, Dates, Decimal, train
 from ._data import Path as AnyPath
 from ._data import columns_of, is_of_pandas
 from ._model import Model
+from ._sample_weights import checked_weights
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -59,9 +60,9 @@ class _ClickEstimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         Path(path).write_bytes(self._trained.content)
 
-    def _fit(self, X: Any, labels: NDArray[Any], sample_weight: ArrayLike | None, **options: Any) -> None:
+    def _fit(self, X: Any, labels: NDArray[Any], weights: NDArray[Any] | None, **options: Any) -> None:
         features = self._checked(X, reset=True)
-        check_consistent_length(features, labels, sample_weight)
+        check_consistent_length(features, labels, weights)
         names = (
             list(map(str, getattr(features, "column_names", None) or features.columns))
             if _is_frame(features)
@@ -69,12 +70,9 @@ class _ClickEstimator(BaseEstimator):  # type: ignore[misc]
         )
         options["label"] = _unused("label", names)
         added = {options["label"]: labels}
-        if sample_weight is not None:
+        if weights is not None:
             options["weight"] = _unused("weight", names)
-            weights = check_array(
-                sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-            )
-            added[options["weight"]] = column_or_1d(weights)
+            added[options["weight"]] = weights
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model")
             self.report_ = train(_with_columns(features, added), path, **options, **self.get_params())
@@ -122,9 +120,10 @@ class ClickClassifier(ClassifierMixin, _ClickEstimator):  # type: ignore[misc]
         classes, numbers = np.unique(labels, return_inverse=True)
         if len(classes) > 2:
             raise ValueError(f"Only binary classification is supported, and y has {len(classes)} classes")
-        if len(classes) < 2:
-            raise ValueError("y has only one class, and training needs two")
-        self._fit(X, numbers, sample_weight)
+        weights = checked_weights(sample_weight, len(labels))
+        if len(np.unique(numbers if weights is None else numbers[weights > 0])) < 2:
+            raise ValueError("the rows have only one class, and training needs two")
+        self._fit(X, numbers, weights)
         self.classes_ = classes
         return self
 
@@ -149,7 +148,10 @@ class ClickRegressor(RegressorMixin, _ClickEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> "Self":
         """Train on the rows of X. Some are held out, to tell when to stop."""
-        self._fit(X, _targets(y, np.float64), sample_weight, task="regression")
+        targets = _targets(y, np.float64)
+        if len(targets) == 1:
+            raise ValueError("one sample is too few to train on")
+        self._fit(X, targets, checked_weights(sample_weight, len(targets)), task="regression")
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:

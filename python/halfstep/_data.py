@@ -26,15 +26,22 @@ class Frame(Protocol):
 Data = Path | Sequence[Path] | Frame | Mapping[str, Any] | Sequence[Mapping[str, Any]] | NDArray[Any]
 Columns = list[tuple[str, list[Any]]]
 
+_SINGLE_VALUES = (str, int, float, bytes)
+
 
 def native_data(data: Any) -> _native.Data:
+    row = data[0] if type(data) is list and len(data) == 1 else data
+    if type(row) is dict and (row is not data or not _holds_columns(row)):
+        return _native.Data.of_row(row, _plain)
     if isinstance(data, str | os.PathLike):
         return _native.Data.of_files([os.fspath(data)])
     if isinstance(data, list | tuple) and data and all(isinstance(own, str | os.PathLike) for own in data):
         return _native.Data.of_files([os.fspath(path) for path in data])
     if is_of_pandas(data):
         try:
-            return _native.Data.of_stream(data.reset_index(drop=True).__arrow_c_stream__())
+            return _native.Data.of_stream(
+                data.reset_index(drop=True).rename(columns=str).__arrow_c_stream__()
+            )
         # pandas needs pyarrow for this, which refuses a column of mixed types.
         except (AttributeError, ImportError, OverflowError, TypeError, ValueError):
             pass
@@ -50,12 +57,10 @@ def is_of_pandas(data: Any) -> bool:
 def columns_of(data: Any) -> Columns:
     """The columns of an array have the names x0, x1 and so on, as in scikit-learn."""
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
-        names = data[0] if len(data) == 1 else dict.fromkeys(name for row in data for name in row)
+        names = dict.fromkeys(name for row in data for name in row)
         return [(str(name), [row.get(name) for row in data]) for name in names]
     if isinstance(data, Mapping):
-        if all(isinstance(values, Sequence) or np.ndim(values) > 0 for values in data.values()) and not any(
-            isinstance(values, str | bytes) for values in data.values()
-        ):
+        if _holds_columns(data):
             return [(str(name), _listed(values)) for name, values in data.items()]
         return columns_of([data])
     if is_of_pandas(data):
@@ -67,6 +72,14 @@ def columns_of(data: Any) -> Columns:
     raise TypeError(
         f"the rows must be paths, a frame, dicts or an array of two dimensions, not {type(data).__name__}"
     )
+
+
+def _holds_columns(data: Mapping[str, Any]) -> bool:
+    """Whether it has a sequence for each name, and not one value."""
+    for values in data.values():
+        if isinstance(values, _SINGLE_VALUES) or not (isinstance(values, Sequence) or np.ndim(values) > 0):
+            return False
+    return True
 
 
 def _listed(values: Any) -> list[Any]:

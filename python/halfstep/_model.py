@@ -16,6 +16,8 @@ from ._gpu import adapter_number
 
 Scores = NDArray[np.float32]
 
+_OPTIONS = ("header", "decimal", "dates")
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -86,11 +88,11 @@ class Model:
         """For each row, the probability of the positive class, or in regression the label's expected value.
 
         The rows need no labels. They may be a file, a folder or a list of those, a frame, a dict for one row,
-        a list of such dicts, or a dict of columns. The options are the flags of `halfstep predict`.
+        a list of such dicts, or a dict of columns: one whose values are all sequences.
+
+        The options are the flags of `halfstep predict`.
         """
-        return self._predict(
-            data, threads, {"header": header, "decimal": decimal, "dates": dates}, device, report
-        )
+        return self._predict(data, threads, (header, decimal, dates), device, report)
 
     def embeddings(self, column: str) -> tuple[list[str], NDArray[np.float32]]:
         """The names of a column's categories, and a row for each with its embedding.
@@ -104,13 +106,16 @@ class Model:
         return dict(self._loaded.export_onnx(os.fspath(path)))
 
     def _predict(
-        self, data: Data, threads: int | None, options: dict[str, Any], device: str, report: bool
+        self, data: Data, threads: int | None, options: tuple[Any, ...], device: str, report: bool
     ) -> Scores | tuple[Scores, Prediction]:
-        text = as_json(options) if any(value is not None for value in options.values()) else "{}"
+        # Scoring one row is so quick that each step here shows.
+        text = "{}" if options == (None, None, None) else as_json(dict(zip(_OPTIONS, options, strict=True)))
+        gpu = None if device == "cpu" else adapter_number(device)
         scores, (fields, notes) = self._loaded.predict(
-            native_data(data), text, check_threads(threads), adapter_number(device)
+            native_data(data), text, check_threads(threads), gpu, report
         )
-        warn_of(notes, stacklevel=3)
+        if notes:
+            warn_of(notes, stacklevel=3)
         return (scores, Prediction(**json.loads(fields))) if report else scores
 
 
@@ -150,5 +155,4 @@ def predict(
     report: bool = False,
 ) -> Scores | tuple[Scores, Prediction]:
     """Load a model and score the rows of file, as `Model.predict` does. Each call loads it again."""
-    options = {"header": header, "decimal": decimal, "dates": dates}
-    return Model.load(model)._predict(file, threads, options, device, report)
+    return Model.load(model)._predict(file, threads, (header, decimal, dates), device, report)

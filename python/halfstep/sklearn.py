@@ -1,4 +1,4 @@
-"""Estimators with the names and habits of scikit-learn's. Only this module needs that library, from 1.6."""
+"""Estimators with the names and habits of scikit-learn's. Only they need that library, from 1.6."""
 
 import warnings
 from collections.abc import Callable
@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.metrics.pairwise import pairwise_kernels
-from sklearn.utils import Tags, check_array
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._click_estimators import ClickClassifier, ClickRegressor
 from ._least_squares import fit, lstsq
 from ._matrices import Array, warn
 from ._report import AccuracyWarning
+from ._sample_weights import checked_weights
 from ._solver import solve
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: igno
         features, targets = validate_data(
             self, X, y, accept_sparse="csr", dtype=np.float64, multi_output=True, y_numeric=True
         )
-        self._fit(features, np.asarray(targets, np.float64), _weights(sample_weight, len(targets)))
+        self._fit(features, np.asarray(targets, np.float64), checked_weights(sample_weight, len(targets)))
         return self
 
     def predict(self, X: ArrayLike) -> Array:
@@ -184,20 +185,6 @@ class KernelRidge(_Regressor):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
-
-
-def _weights(sample_weight: ArrayLike | None, rows: int) -> Array | None:
-    if sample_weight is None:
-        return None
-    given = np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
-    weights: Array = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
-    if weights.shape != (rows,):
-        raise ValueError(f"sample_weight must have the shape ({rows},), not {weights.shape}")
-    if (weights < 0).any():
-        raise ValueError("sample_weight must not be negative")
-    if not weights.any():
-        raise ValueError("sample_weight must have at least one non-zero weight")
-    return weights
 
 
 def _prepared(values: Array, weights: Array | None, centres: bool) -> tuple[Array, Array]:

@@ -22,7 +22,7 @@ def test_a_model_trains_and_predicts_from_gzipped_text(tmp_path):
     with pytest.warns(halfstep.InputWarning, match="title"):
         training = halfstep.train(data, model, label="sold", seed=np.int64(1), table="bf16")
         scores, prediction = halfstep.predict(model, data, report=True)
-    assert [column["kind"] for column in training.columns] == ["category", "number"]
+    assert "category" in training.columns[0]["encodings"] and training.columns[1]["kind"] == "number"
     assert training.auc > 0.9 and training.positive == "true"
     assert prediction.log_loss == pytest.approx(-np.log(np.where(sold, scores, 1 - scores)).mean(), rel=1e-5)
 
@@ -108,6 +108,6 @@ def test_the_positive_class_and_the_reading_of_a_file_can_be_given(tmp_path):
     assert [column["encodings"] for column in training.columns] == [["time", "weekday"], ["number"]]
 
     new.write_text("day,price\n2024-03-02,1.125\n")
-    scores, prediction = halfstep.predict(model, new, header=True, report=True)
+    scores, prediction = halfstep.predict(model, new, header=True, decimal="point", report=True)
     assert prediction.positive == "0"
     assert scores[0] == halfstep.predict(model, data, decimal="comma")[0]

@@ -41,7 +41,9 @@ def model(frame, tmp_path_factory):
 
 
 def in_each_form(frame, folder):
-    frame.to_csv(folder / "rows.csv", index=False)
+    frame.astype({"shop_id": "Int64"}).assign(is_new=np.where(frame.is_new, "true", "false")).to_csv(
+        folder / "rows.csv", index=False
+    )
     frame.to_parquet(folder / "rows.parquet")
     pl.from_pandas(frame).write_parquet(folder / "polars.parquet")
     return [

@@ -23,15 +23,15 @@ def rows(count, seed):
             "user": [f"üser {number}" for number in rng.zipf(1.3, count) % 500],
             "kind": rng.choice(["a", " a ", "TRUE", "true", "7", "7.0", "", "NA"], count),
             "score": np.where(rng.random(count) < 0.1, np.nan, rng.normal(size=count).round(1)),
-            "level": rng.zipf(2, count) % 11 - 2.0,
-            "code": (rng.zipf(1.2, count) * 37 % 60).astype(str),
+            "level": rng.zipf(3.5, count) % 12 - 2.0,
+            "aisle": (rng.zipf(1.2, count) * 37 % 60).astype(str),
             "seconds": seconds.astype(float),
             "milliseconds": np.where(rng.random(count) < 0.05, 0.0, 1000.0 * rng.permutation(seconds)),
             "day": days.strftime("%Y%m%d").astype(float),
             "tags": [" | ".join(rng.choice(list("abcdef"), rng.integers(4))) for _ in range(count)],
         }
     )
-    logits = frame.score.fillna(1) + frame.tags.str.contains("a") + 2 * np.sin(frame.code.astype(int) ** 2)
+    logits = frame.score.fillna(1) + frame.tags.str.contains("a") + 2 * np.sin(frame.aisle.astype(int) ** 2)
     return frame, logits + rng.logistic(size=count)
 
 
@@ -50,8 +50,8 @@ def exported_scores(model, frame, path):
         {"arch": "fm", "table": "f32", "pairs": False},
         {"arch": "dlrm", "table": "bf16"},
         {"task": "regression"},
-        {"arch": "dlrm", "drop": ["score", "level", "seconds", "milliseconds", "day", "code"]},
-        {"drop": ["score", "level", "seconds", "milliseconds", "day", "code", "user", "kind"]},
+        {"arch": "dlrm", "drop": ["score", "level", "seconds", "milliseconds", "day", "aisle"]},
+        {"drop": ["score", "level", "seconds", "milliseconds", "day", "aisle", "user", "kind"]},
     ],
 )
 def test_every_kind_of_column_and_layer_is_exported(options, tmp_path):
@@ -66,7 +66,7 @@ def test_every_kind_of_column_and_layer_is_exported(options, tmp_path):
     new = rows(2000, 1)[0]
     new.loc[:3, "score"] = [np.inf, -1e300, -0.0, 1e-320]
     new.loc[:3, "level"] = [np.nan, 0.5, 1e19, 99]
-    new.loc[:3, "code"] = ["", "other", "3.0", "1e1"]
+    new.loc[:3, "aisle"] = ["", "other", "3.0", "1e1"]
     new.loc[:3, "tags"] = ["z|a", "|", "NA", "a|a"]
     for frame in (new, known, new[1:2], new[:1].assign(user="", tags="")):
         found = exported_scores(model, frame, tmp_path / "model.onnx")

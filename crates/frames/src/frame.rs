@@ -2,30 +2,36 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, LargeStringArray, RecordBatch};
+use arrow_array::RecordBatch;
 use arrow_schema::{Fields, SchemaRef};
+use halfstep_io::records::Rows;
 
 use crate::{ColumnType, Error, Reader};
 
-/// Arrow's record batches, all with the same columns. A clone shares their memory.
+/// Rows that all have the same columns. A clone shares their memory.
 #[derive(Clone, Debug)]
-pub struct Frame {
-    schema: SchemaRef,
-    batches: Arc<[RecordBatch]>,
-    /// For columns of text, the types that their values had before they were written out.
-    written_types: Vec<ColumnType>,
+pub struct Frame(Arc<Content>);
+
+#[derive(Debug)]
+enum Content {
+    Batches(SchemaRef, Vec<RecordBatch>),
+    Written(Written),
 }
 
-/// A column for [`Frame::of_texts`].
+/// Values that are written out already: floats by [`write_float`](crate::write_float), and lists with
+/// [`SEPARATOR_IN_LISTS`](crate::SEPARATOR_IN_LISTS). For a few rows that is far quicker than going through Arrow.
+#[derive(Debug)]
 #[allow(missing_docs)]
-pub struct TextColumn {
-    pub name: String,
-    pub cells: LargeStringArray,
-    pub written_type: ColumnType,
+pub struct Written {
+    pub names: Vec<String>,
+    /// Those that the values had.
+    pub types: Vec<ColumnType>,
+    /// Each has a cell for each name, in up to [`Reader::ROWS_AT_A_TIME`] rows.
+    pub chunks: Vec<Rows>,
 }
 
 impl Frame {
-    /// It fails unless all `batches` have the columns of `schema`.
+    /// One of Arrow's record batches. It fails unless all `batches` have the columns of `schema`.
     pub fn new(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Self, Error> {
         let columns = |fields: &'_ Fields| -> Vec<_> {
             fields.iter().map(|field| (field.name().clone(), field.data_type().clone())).collect()
@@ -37,32 +43,37 @@ impl Frame {
         if batches.iter().any(differs) {
             return Err(Error::UnlikeBatches);
         }
-        Ok(Self { schema, batches: batches.into(), written_types: Vec::new() })
-    }
-
-    /// One of values that are written out already: floats by [`write_float`](crate::write_float), and lists with
-    /// [`SEPARATOR_IN_LISTS`](crate::SEPARATOR_IN_LISTS). It fails unless all columns have the same length.
-    pub fn of_texts(columns: Vec<TextColumn>) -> Result<Self, Error> {
-        let written_types = columns.iter().map(|column| column.written_type.clone()).collect();
-        let arrays = columns.into_iter().map(|own| (own.name, Arc::new(own.cells) as ArrayRef));
-        let batch = RecordBatch::try_from_iter(arrays).map_err(|_| Error::UnlikeColumns)?;
-        Ok(Self { written_types, ..batch.into() })
+        Ok(Self(Arc::new(Content::Batches(schema, batches))))
     }
 
     /// Reads it from its first row.
+    #[doc(hidden)]
     pub fn reader(&self) -> Reader {
-        let batches = Arc::clone(&self.batches);
-        let each = (0..batches.len()).map(move |number| Ok(batches[number].clone()));
-        let mut reader = Reader::new(&self.schema, Box::new(each), 0);
-        if !self.written_types.is_empty() {
-            reader.types.clone_from(&self.written_types);
+        match &*self.0 {
+            Content::Batches(schema, batches) => {
+                Reader::new(schema, Box::new(batches.clone().into_iter().map(Ok)), 0)
+            }
+            Content::Written(Written { names, types, .. }) => {
+                let frame = self.clone();
+                let chunks = (0..).map_while(move |number| frame.chunk(number));
+                Reader::of_chunks(names.clone(), types.clone(), Box::new(chunks))
+            }
         }
-        reader
+    }
+
+    fn chunk(&self, number: usize) -> Option<Rows> {
+        if let Content::Written(written) = &*self.0 { written.chunks.get(number).cloned() } else { None }
     }
 }
 
 impl From<RecordBatch> for Frame {
     fn from(batch: RecordBatch) -> Self {
-        Self { schema: batch.schema(), batches: [batch].into(), written_types: Vec::new() }
+        Self(Arc::new(Content::Batches(batch.schema(), vec![batch])))
+    }
+}
+
+impl From<Written> for Frame {
+    fn from(written: Written) -> Self {
+        Self(Arc::new(Content::Written(written)))
     }
 }

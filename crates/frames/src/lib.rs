@@ -12,6 +12,6 @@ mod reader;
 pub use arrow_array;
 pub use arrow_schema;
 pub use cells::{ColumnType, SEPARATOR_IN_LISTS, write_float};
-pub use frame::{Frame, TextColumn};
+pub use frame::{Frame, Written};
 pub use parquet_file::ParquetFile;
 pub use reader::{Error, Reader};

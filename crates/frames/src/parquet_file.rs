@@ -14,8 +14,6 @@ use parquet::arrow::arrow_reader::{
 use crate::{Error, Reader};
 
 const MAGIC: &[u8; 4] = b"PAR1";
-/// Rows that are decoded at a time.
-const BATCH: usize = 2048;
 
 /// An open Parquet file. Its rows are in groups, which can be read on their own.
 pub struct ParquetFile {
@@ -66,8 +64,9 @@ impl ParquetFile {
         let mut rows_left = sum(&sizes[groups.clone()]);
         let builder =
             ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.try_clone()?, self.metadata.clone());
-        let mut batches =
-            guarded(|| builder.with_row_groups(groups.collect()).with_batch_size(BATCH).build())?;
+        let mut batches = guarded(|| {
+            builder.with_row_groups(groups.collect()).with_batch_size(Reader::ROWS_AT_A_TIME).build()
+        })?;
         let each = std::iter::from_fn(move || {
             let batch = match guarded(|| batches.next().transpose()) {
                 Ok(batch) => batch,

@@ -20,27 +20,39 @@ pub enum Error {
     Damaged(String),
     #[error("the batches of a frame must all have the same columns")]
     UnlikeBatches,
-    #[error("a frame needs at least one column, and all its columns must have the same length")]
-    UnlikeColumns,
     #[error(transparent)]
     Cells(#[from] ColumnsError),
 }
 
-type Batches = Box<dyn Iterator<Item = Result<RecordBatch, Error>> + Send>;
+type Boxed<T> = Box<dyn Iterator<Item = T> + Send>;
 
 /// The rows of a frame or of a Parquet file.
 pub struct Reader {
-    names: Vec<String>,
-    pub(crate) types: Vec<ColumnType>,
+    /// The names of the columns. An index that has none has an empty one.
+    pub names: Vec<String>,
+    /// The types of the columns.
+    pub types: Vec<ColumnType>,
+    source: Source,
+}
+
+enum Source {
+    Batches(Batches),
+    Chunks(Boxed<Rows>),
+}
+
+struct Batches {
+    each: Boxed<Result<RecordBatch, Error>>,
     is_wanted: Vec<bool>,
-    batches: Batches,
     /// What is left of the latest batch.
     rest: Option<RecordBatch>,
     rows_before: u64,
 }
 
 impl Reader {
-    pub(crate) fn new(schema: &Schema, batches: Batches, rows_before: u64) -> Self {
+    /// The rows that each read but the last gives.
+    pub const ROWS_AT_A_TIME: usize = 2048;
+
+    pub(crate) fn new(schema: &Schema, each: Boxed<Result<RecordBatch, Error>>, rows_before: u64) -> Self {
         // pandas stores an index without a name under this one.
         let name =
             |name: &String| if name.starts_with("__index_level_") { "" } else { name.trim() }.to_owned();
@@ -48,50 +60,66 @@ impl Reader {
         Self {
             names: fields.iter().map(|field| name(field.name())).collect(),
             types: fields.iter().map(|field| ColumnType::of(field.data_type())).collect(),
-            is_wanted: vec![true; fields.len()],
-            batches,
-            rest: None,
-            rows_before,
+            source: Source::Batches(Batches {
+                each,
+                is_wanted: vec![true; fields.len()],
+                rest: None,
+                rows_before,
+            }),
         }
     }
 
-    /// The names of the columns. An index that has none has an empty one.
-    pub fn names(&self) -> &[String] {
-        &self.names
+    pub(crate) fn of_chunks(names: Vec<String>, types: Vec<ColumnType>, chunks: Boxed<Rows>) -> Self {
+        Self { names, types, source: Source::Chunks(chunks) }
     }
 
-    /// The types of the columns.
-    pub fn types(&self) -> &[ColumnType] {
-        &self.types
-    }
-
-    /// From now on, leaves the cells of all columns empty but those at these `positions`.
+    /// From now on, it may leave the cells of all columns empty but those at these `positions`.
     pub fn select(&mut self, positions: impl IntoIterator<Item = usize>) {
-        self.is_wanted.fill(false);
+        let Source::Batches(Batches { is_wanted, .. }) = &mut self.source else { return };
+        is_wanted.fill(false);
         for position in positions {
-            self.is_wanted[position] = true;
+            is_wanted[position] = true;
         }
     }
 
-    /// The next rows, up to `most` of them. None at the end. The "line" of a row is its number from 1.
-    pub fn read(&mut self, most: usize) -> Result<Rows, Error> {
-        let Some(batch) = self.next_batch(most)? else { return Ok(Columns::new(0, 0, 0)?.finish()) };
-        let mut columns = Columns::new(self.rows_before + 1, batch.num_rows(), batch.num_columns())?;
-        self.rows_before += batch.num_rows() as u64;
-        for (array, &is_wanted) in batch.columns().iter().zip(&self.is_wanted) {
-            match writer(array).filter(|_| is_wanted) {
-                Some(write) => columns.push(write)?,
+    /// The next rows. None at the end. The "line" of a row is its number from 1.
+    pub fn read(&mut self) -> Result<Rows, Error> {
+        match &mut self.source {
+            Source::Batches(batches) => batches.read(),
+            Source::Chunks(chunks) => Ok(chunks.next().unwrap_or_default()),
+        }
+    }
+}
+
+impl Batches {
+    /// Small batches are joined, so that what a caller concludes from the first rows does not depend on their sizes.
+    fn read(&mut self) -> Result<Rows, Error> {
+        let mut parts = Vec::new();
+        // For each row, its part and its place there.
+        let mut places = Vec::new();
+        while let Some(part) = self.next_part(Reader::ROWS_AT_A_TIME - places.len())? {
+            places.extend((0..part.num_rows()).map(|place| (parts.len(), place)));
+            parts.push(part);
+        }
+        let mut columns = Columns::new(self.rows_before + 1, places.len(), self.is_wanted.len())?;
+        self.rows_before += places.len() as u64;
+        for (position, &is_wanted) in self.is_wanted.iter().enumerate() {
+            let writers: Option<Vec<_>> = parts.iter().map(|part| writer(part.column(position))).collect();
+            match writers.as_deref().filter(|_| is_wanted) {
+                Some([only]) => columns.push(only)?,
+                Some(writers) => columns.push(|row, out| writers[places[row].0](places[row].1, out))?,
                 None => columns.push(|_, _| {})?,
             }
         }
         Ok(columns.finish())
     }
 
-    fn next_batch(&mut self, most: usize) -> Result<Option<RecordBatch>, Error> {
-        loop {
-            let Some(batch) = self.rest.take().map(Ok).or_else(|| self.batches.next()).transpose()? else {
-                return Ok(None);
-            };
+    /// At least one row, and at most so many.
+    fn next_part(&mut self, most: usize) -> Result<Option<RecordBatch>, Error> {
+        if most == 0 {
+            return Ok(None);
+        }
+        while let Some(batch) = self.rest.take().map(Ok).or_else(|| self.each.next()).transpose()? {
             if batch.num_rows() > most {
                 self.rest = Some(batch.slice(most, batch.num_rows() - most));
                 return Ok(Some(batch.slice(0, most)));
@@ -100,5 +128,6 @@ impl Reader {
                 return Ok(Some(batch));
             }
         }
+        Ok(None)
     }
 }

@@ -14,9 +14,9 @@ fn read(array: ArrayRef) -> (ColumnType, Vec<String>) {
     let mut reader = Frame::from(RecordBatch::try_from_iter([("x", array)]).unwrap()).reader();
     let mut cells = Vec::new();
     loop {
-        let rows = reader.read(2).unwrap();
+        let rows = reader.read().unwrap();
         if rows.is_empty() {
-            return (reader.types()[0].clone(), cells);
+            return (reader.types[0].clone(), cells);
         }
         cells.extend((0..rows.len()).map(|row| rows.cell(row, 0).to_owned()));
     }

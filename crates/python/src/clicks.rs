@@ -62,6 +62,7 @@ impl Model {
         options: &str,
         threads: Option<usize>,
         gpu: Option<usize>,
+        wants_report: bool,
     ) -> PyResult<(Bound<'py, PyArray1<f32>>, Told)> {
         let options: InputOptions = serde_json::from_str(options).map_err(bad_input)?;
         let ((scores, report), notes) = watched(py, |watcher| match gpu {
@@ -70,7 +71,9 @@ impl Model {
             }
             None => self.0.score(&data.0, &options, threads, watcher),
         })?;
-        Ok((scores.into_pyarray(py), (serde_json::to_string(&report).map_err(bad_input)?, notes)))
+        let fields =
+            if wants_report { serde_json::to_string(&report).map_err(bad_input)? } else { String::new() };
+        Ok((scores.into_pyarray(py), (fields, notes)))
     }
 
     fn embeddings<'py>(

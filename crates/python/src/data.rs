@@ -1,14 +1,14 @@
-//! The rows that click models take: files, a stream of Arrow, or columns of Python's own values.
+//! The rows that click models take: files, a stream of Arrow, or Python's own values.
 
 use std::path::PathBuf;
 
 use arrow_array::RecordBatchReader;
-use arrow_array::builder::LargeStringBuilder;
 use arrow_array::ffi_stream::RecordBatchStreamReader;
 use halfstep::clicks;
-use halfstep_frames::{ColumnType, Frame, SEPARATOR_IN_LISTS, TextColumn, write_float};
+use halfstep_frames::{ColumnType, Frame, Reader, SEPARATOR_IN_LISTS, Written, write_float};
+use halfstep_io::records::Columns;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyCapsule, PyFloat, PyInt, PyList, PyString};
+use pyo3::types::{PyBool, PyCapsule, PyDict, PyFloat, PyInt, PyList, PyString};
 
 use crate::errors::bad_input;
 
@@ -37,62 +37,101 @@ impl Data {
 
     /// `plain` turns a value of any other type into `None`, a bool, an int, a float, a string or a list.
     #[staticmethod]
-    fn of_columns(columns: Vec<(String, Bound<'_, PyList>)>, plain: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let mut all = Vec::new();
-        let mut writer = Writer { plain, text: String::new(), written_type: ColumnType::Text };
-        for (name, values) in columns {
-            let mut cells = LargeStringBuilder::with_capacity(values.len(), 0);
-            writer.written_type = ColumnType::Text;
-            for value in &values {
-                writer.text.clear();
-                writer.write(&value, false)?;
-                cells.append_value(&writer.text);
-            }
-            all.push(TextColumn { name, cells: cells.finish(), written_type: writer.written_type.clone() });
+    fn of_columns(
+        columns: Vec<(Bound<'_, PyAny>, Bound<'_, PyList>)>,
+        plain: &Bound<'_, PyAny>,
+    ) -> PyResult<Self> {
+        let rows = columns.first().map_or(0, |(_, values)| values.len());
+        if columns.iter().any(|(_, values)| values.len() != rows) {
+            return Err(bad_input("all columns must have the same length"));
         }
-        Ok(Self(Frame::of_texts(all).map_err(bad_input)?.into()))
+        written(
+            columns.iter().map(|(name, _)| name),
+            rows,
+            |column, row| columns[column].1.get_item(row),
+            plain,
+        )
+    }
+
+    /// One row.
+    #[staticmethod]
+    fn of_row(row: &Bound<'_, PyDict>, plain: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let cells: Vec<_> = row.iter().collect();
+        written(cells.iter().map(|(name, _)| name), 1, |column, _| Ok(cells[column].1.clone()), plain)
     }
 }
 
-/// Gives a value the text that it has in a frame of Arrow.
+/// So many `rows`, whose values `cell` gives by their column and row.
+fn written<'a, 'py: 'a>(
+    given_names: impl ExactSizeIterator<Item = &'a Bound<'py, PyAny>>,
+    rows: usize,
+    cell: impl Fn(usize, usize) -> PyResult<Bound<'py, PyAny>>,
+    plain: &Bound<'py, PyAny>,
+) -> PyResult<Data> {
+    let mut names = Vec::with_capacity(given_names.len());
+    for name in given_names {
+        names.push(name.str()?.to_str()?.trim().to_owned());
+    }
+    let mut types = vec![ColumnType::Text; names.len()];
+    let mut chunks = Vec::new();
+    for first in (0..rows).step_by(Reader::ROWS_AT_A_TIME) {
+        let count = Reader::ROWS_AT_A_TIME.min(rows - first);
+        let mut chunk = Columns::new(first as u64 + 1, count, names.len()).map_err(bad_input)?;
+        for (column, column_type) in types.iter_mut().enumerate() {
+            let mut writer = Writer { plain, column_type };
+            let mut result = Ok(());
+            let pushed = chunk.push(|row, out| {
+                if result.is_ok() {
+                    result = cell(column, first + row).and_then(|value| writer.write(&value, false, out));
+                }
+            });
+            result.and(pushed.map_err(bad_input))?;
+        }
+        chunks.push(chunk.finish());
+    }
+    Ok(Data(Frame::from(Written { names, types, chunks }).into()))
+}
+
+/// Gives the values of a column the texts that they have in a frame of Arrow.
 struct Writer<'a, 'py> {
     plain: &'a Bound<'py, PyAny>,
-    text: String,
-    /// That of the column so far.
-    written_type: ColumnType,
+    column_type: &'a mut ColumnType,
 }
 
 impl<'py> Writer<'_, 'py> {
-    fn write(&mut self, value: &Bound<'py, PyAny>, is_in_list: bool) -> PyResult<()> {
+    fn write(&mut self, value: &Bound<'py, PyAny>, is_in_list: bool, out: &mut String) -> PyResult<()> {
         if let Ok(text) = value.cast::<PyString>() {
-            self.text.push_str(text.to_str()?);
+            out.push_str(text.to_str()?.trim());
+        } else if value.is_exact_instance_of::<PyInt>() {
+            match value.extract::<i64>() {
+                Ok(integer) => out.push_str(itoa::Buffer::new().format(integer)),
+                Err(_) => out.push_str(value.str()?.to_str()?),
+            }
         } else if let Ok(number) = value.cast::<PyFloat>() {
-            write_float(number.value(), &mut self.text);
-            if self.written_type == ColumnType::Text && !number.value().is_nan() {
-                self.written_type = ColumnType::Number;
+            write_float(number.value(), out);
+            if *self.column_type == ColumnType::Text && !number.value().is_nan() {
+                *self.column_type = ColumnType::Number;
             }
         } else if let Ok(truth) = value.cast::<PyBool>() {
-            self.text.push_str(if truth.is_true() { "true" } else { "false" });
-        } else if value.is_exact_instance_of::<PyInt>() {
-            self.text.push_str(value.str()?.to_str()?);
+            out.push_str(if truth.is_true() { "true" } else { "false" });
         } else if let Ok(list) = value.cast::<PyList>() {
             if is_in_list {
                 return Err(bad_input("a cell may hold a list, but no list of lists"));
             }
-            self.write_list(list)?;
+            self.write_list(list, out)?;
         } else if !value.is_none() {
-            self.write(&self.plain.call1((value,))?, is_in_list)?;
+            self.write(&self.plain.call1((value,))?, is_in_list, out)?;
         }
         Ok(())
     }
 
-    fn write_list(&mut self, list: &Bound<'py, PyList>) -> PyResult<()> {
-        self.written_type = ColumnType::List;
+    fn write_list(&mut self, list: &Bound<'py, PyList>, out: &mut String) -> PyResult<()> {
+        *self.column_type = ColumnType::List;
         for (place, value) in list.iter().enumerate() {
             if place > 0 {
-                self.text.push(SEPARATOR_IN_LISTS);
+                out.push(SEPARATOR_IN_LISTS);
             }
-            self.write(&value, true)?;
+            self.write(&value, true, out)?;
         }
         Ok(())
     }

@@ -42,6 +42,17 @@ pub(crate) fn multiply<T: Real>(
     c: &mut [T],
     finish: impl Fn(usize, &mut [T], &mut Scratch) + Sync,
 ) {
+    // Packing B would cost a single row several times its arithmetic.
+    if a.rows() == 1 && b.columns() > 1 && a.transposed().without_gaps().is_some() {
+        ProductKernel::Column.multiply(
+            machine.cpu,
+            b.transposed(),
+            a.transposed(),
+            c,
+            &mut scratch[0].packing,
+        );
+        return finish(0, c, &mut scratch[0]);
+    }
     let split = ProductSplit::new(a, b, scratch.len());
     let threads = split.threads;
     let rows = split.lines_in_a_task(a.rows(), most_rows, machine.cpu.tile_rows());

@@ -41,7 +41,7 @@ impl Columns {
     }
 
     /// Adds a column. `write` appends the text of the cell in some row.
-    pub fn push(&mut self, write: impl Fn(usize, &mut String)) -> Result<(), ColumnsError> {
+    pub fn push(&mut self, mut write: impl FnMut(usize, &mut String)) -> Result<(), ColumnsError> {
         let Rows { text, starts, rows, width, .. } = &mut self.0;
         for (row, &(number, _)) in rows.iter().enumerate() {
             room::reserve_text(text, 64)?;

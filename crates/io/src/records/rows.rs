@@ -10,7 +10,7 @@ use crate::error::ReadErrorKind;
 use crate::tabular::{Dialect, Fit, Form, Separator};
 
 /// Some consecutive rows of a file. Cells have lost their padding and their quotes.
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Rows {
     /// The cells, each followed by one byte.
     pub(super) text: String,

@@ -156,7 +156,7 @@ impl FirstPass<'_> {
             return Err("it has no rows".to_owned());
         }
         if training.weight() == 0.0 || validation.all_rows() > 0 && validation.weight() == 0.0 {
-            return Err("all rows for training, or all for validation, have the weight 0".to_owned());
+            return Err("all rows for training, or all for validation, have a weight of zero".to_owned());
         }
         if let Some(encoder) = basis.encoder() {
             return Ok(encoder.target.clone());

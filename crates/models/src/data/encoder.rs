@@ -202,7 +202,10 @@ impl Encoder {
         layout: &Layout,
         position: usize,
         given: Conventions,
-    ) -> Option<ValueReader> {
+    ) -> Option<Box<ValueReader>> {
+        if !self.has_values(column) {
+            return None;
+        }
         let mut format = self.columns[column].clone();
         // Version 1 took every mark that it could read for a decimal mark.
         if self.version == Version::One {
@@ -210,8 +213,7 @@ impl Encoder {
             format.conventions.marks[Mark::Comma as usize] =
                 Some(Meaning::Decimal).filter(|_| layout.has_decimal_commas);
         }
-        let mut reader =
-            Some(ValueReader::of_amounts().with_format(&format)).filter(|_| self.has_values(column))?;
+        let mut reader = Box::new(ValueReader::of_amounts().with_format(&format));
         reader.end_training();
         reader.begin_input(layout, position, given);
         Some(reader)

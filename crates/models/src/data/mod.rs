@@ -63,7 +63,7 @@ pub(crate) use self::version::Version;
 use crate::Watcher;
 
 /// Rows that are read at a time.
-pub(crate) const CHUNK: usize = 2048;
+pub(crate) const CHUNK: usize = halfstep_frames::Reader::ROWS_AT_A_TIME;
 
 /// Rows between the prefetch of an entry and its use.
 const AHEAD: usize = 48;

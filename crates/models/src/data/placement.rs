@@ -1,5 +1,6 @@
 //! Finds the columns of a schema in another input: one to score, a later part, or the next day's rows.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 
 use halfstep_io::Token;
@@ -78,8 +79,8 @@ impl Schema {
     }
 
     fn by_names(&self, names: &[String], header: &Names<'_>) -> Result<Placement, String> {
-        let in_training = Names::new(names);
-        let mut columns = Vec::new();
+        let in_training = LazyCell::new(|| Names::new(names));
+        let mut columns = Vec::with_capacity(self.own.columns.len());
         for &own in &self.own.columns {
             let name = &names[own];
             let found = header.find(name).filter(|_| !name.is_empty());
@@ -90,7 +91,8 @@ impl Schema {
             }
             columns.push(found);
         }
-        let find = |own: Option<usize>| header.find(&names[own?]);
+        let has_others = header.len() > columns.len();
+        let find = |own: Option<usize>| header.find(&names[own.filter(|_| has_others)?]);
         Ok(Placement {
             label: find(self.own.label),
             weight: find(self.own.weight),

@@ -120,7 +120,7 @@ struct Scorer<'a> {
     encoder: &'a Encoder,
     placement: Placement,
     /// For each column, unless its cells are only ever text.
-    readers: Vec<Option<ValueReader>>,
+    readers: Vec<Option<Box<ValueReader>>>,
     labels: ValueReader,
     /// For libsvm and libffm, each field's number by its name.
     by_name: FxHashMap<&'a str, usize>,
@@ -163,7 +163,7 @@ impl<'a> Scorer<'a> {
             labels,
             placement,
             by_name: named.map(|field| &*field.name).zip(0..).collect(),
-            cells: Vec::new(),
+            cells: Vec::with_capacity(encoder.sizes.slots),
             features: Vec::new(),
             coverage: vec![Coverage::default(); encoder.fields.len()],
             rows: 0,

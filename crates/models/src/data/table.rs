@@ -117,14 +117,14 @@ impl<'a> Table<'a> {
         Ok(Self { origin, layout, reader: Reader::Text(Box::new(records)) })
     }
 
-    fn of_columns(path: &Path, reader: halfstep_frames::Reader, watch: Watch<'a>) -> Self {
+    fn of_columns(path: &Path, mut reader: halfstep_frames::Reader, watch: Watch<'a>) -> Self {
         let layout = Layout {
             syntax: Syntax::Delimited,
-            headers: vec![reader.names().to_vec()],
-            width: reader.names().len(),
+            width: reader.names.len(),
+            headers: vec![std::mem::take(&mut reader.names)],
             has_decimal_commas: false,
             has_semicolons: false,
-            types: reader.types().to_vec(),
+            types: std::mem::take(&mut reader.types),
         };
         let origin = Origin { path: path.to_owned(), has_lines: false, start: 0 };
         Self { origin, layout, reader: Reader::Columns(reader, watch) }
@@ -154,7 +154,7 @@ impl<'a> Table<'a> {
                 if watch(0, 0).is_break() {
                     return Err(halfstep_graph::Error::Cancelled.into());
                 }
-                reader.read(CHUNK).map_err(|error| self.origin.refuse(error))
+                reader.read().map_err(|error| self.origin.refuse(error))
             }
         }
     }
