@@ -13,14 +13,14 @@ prepare_neon() {
   local target=aarch64-unknown-linux-gnu rust=$work/rust
   cargo=(env CARGO_BUILD_TARGET=$target "CARGO_TARGET_DIR=$work/build"
     CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc)
-  if [ -d "$(rustc --print target-libdir --target $target)" ]; then
-    cargo+=(cargo)
-  else
+  if [ ! -d "$(rustc --print target-libdir --target $target)" ]; then
     # This is also the oldest Rust that the project supports.
     [ -d "$rust/lib/rustlib/$target" ] ||
       micromamba create --quiet --yes --prefix "$rust" --channel conda-forge rust=1.94.0 rust-std-$target=1.94.0
-    cargo+=("PATH=$rust/bin:$PATH" cargo)
+    cargo+=("PATH=$rust/bin:$PATH")
   fi
+  # The other crates have little to do here, and optimizing them takes minutes.
+  cargo+=(cargo --config profile.dev.opt-level=0 --config profile.dev.package.halfstep-kernels.opt-level=2)
 }
 
 run_neon() {

@@ -93,13 +93,11 @@ fn writer_of_values(array: &dyn Array) -> Option<Writer<'_>> {
         DataType::Decimal64(..) => decimals::<Decimal64Type>(array),
         DataType::Decimal128(..) => decimals::<Decimal128Type>(array),
         DataType::Decimal256(..) => decimals::<Decimal256Type>(array),
-        DataType::Utf8 => each(array.as_string::<i32>(), |own, row, out| out.push_str(own.value(row).trim())),
+        DataType::Utf8 => each(array.as_string::<i32>(), |own, row, out| write_text(own.value(row), out)),
         DataType::LargeUtf8 => {
-            each(array.as_string::<i64>(), |own, row, out| out.push_str(own.value(row).trim()))
+            each(array.as_string::<i64>(), |own, row, out| write_text(own.value(row), out))
         }
-        DataType::Utf8View => {
-            each(array.as_string_view(), |own, row, out| out.push_str(own.value(row).trim()))
-        }
+        DataType::Utf8View => each(array.as_string_view(), |own, row, out| write_text(own.value(row), out)),
         DataType::Binary => each(array.as_binary::<i32>(), |own, row, out| write_bytes(own.value(row), out)),
         DataType::LargeBinary => {
             each(array.as_binary::<i64>(), |own, row, out| write_bytes(own.value(row), out))
@@ -156,10 +154,18 @@ pub fn write_float<T: ryu::Float + Into<f64>>(value: T, out: &mut String) {
     }
 }
 
+/// Without its padding, which few texts have.
+#[inline]
+fn write_text(text: &str, out: &mut String) {
+    let is_bare =
+        matches!(text.as_bytes(), [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic());
+    out.push_str(if is_bare { text } else { text.trim() });
+}
+
 /// Old writers of Parquet store text as bytes. Other bytes, such as those of a UUID, are written in hexadecimal.
 fn write_bytes(bytes: &[u8], out: &mut String) {
     match str::from_utf8(bytes) {
-        Ok(text) => out.push_str(text.trim()),
+        Ok(text) => write_text(text, out),
         Err(_) => bytes.iter().for_each(|byte| write_shown(Some(format_args!("{byte:02x}")), out)),
     }
 }

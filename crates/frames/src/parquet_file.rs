@@ -5,7 +5,9 @@ use std::io::Read;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::Arc;
 
+use arrow_schema::{DataType, Field, FieldRef, Schema};
 use halfstep_io::records::room;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
@@ -37,6 +39,7 @@ impl ParquetFile {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let file = File::open(path)?;
         let metadata = guarded(|| ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()))?;
+        let metadata = guarded(|| with_texts_as_views(&metadata))?;
         let size = file.metadata()?.len();
         for chunk in metadata.metadata().row_groups().iter().flat_map(|group| group.columns()) {
             let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
@@ -83,6 +86,19 @@ impl ParquetFile {
         });
         Ok(Reader::new(self.metadata.schema(), Box::new(each), rows_before))
     }
+}
+
+/// Views point into a page or its dictionary, so that no text is copied while it is decoded.
+fn with_texts_as_views(metadata: &ArrowReaderMetadata) -> parquet::errors::Result<ArrowReaderMetadata> {
+    let as_view = |field: &FieldRef| match field.data_type() {
+        DataType::Utf8 | DataType::LargeUtf8 => {
+            Arc::new(Field::clone(field).with_data_type(DataType::Utf8View))
+        }
+        _ => Arc::clone(field),
+    };
+    let schema = Schema::new(metadata.schema().fields().iter().map(as_view).collect::<Vec<_>>());
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(schema));
+    ArrowReaderMetadata::try_new(Arc::clone(metadata.metadata()), options)
 }
 
 /// Runs a call of the `parquet` crate, which panics on some damage.

@@ -38,7 +38,7 @@ fn a_file_sorted_by_label_and_a_capped_vocabulary_still_train() {
     let (folder, [known, new]) = (Folder::new(), clicks(300_000));
     let auc = |text: &str, cap: usize| {
         folder
-            .train(text, json!({"arch": "fm", "epochs": 1, "max_categories": cap}))
+            .train(text, json!({"arch": "fm", "epochs": 1, "max_categories": cap, "pairs": false}))
             .and_then(|_| folder.predict(&new))
             .unwrap()
             .1
@@ -48,7 +48,7 @@ fn a_file_sorted_by_label_and_a_capped_vocabulary_still_train() {
     let mut lines: Vec<_> = known.lines().collect();
     lines[1..].sort_by_key(|line| line.ends_with('1'));
     let [usual, sorted, capped] = [auc(&known, 9999), auc(&lines.join("\n"), 9999), auc(&known, 300)];
-    assert!(usual > 0.72 && sorted > usual - 0.01 && capped > 0.7, "{usual} {sorted} {capped}");
+    assert!(usual > 0.72 && sorted > usual - 0.01 && capped > usual - 0.03, "{usual} {sorted} {capped}");
 }
 
 #[test]
