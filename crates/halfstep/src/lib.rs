@@ -84,7 +84,7 @@ pub mod gpu {
     pub use halfstep_gpu::{Adapter, AdapterKind, Error, Gpu, Traffic, adapters};
 }
 
-/// Click models: from a file of labelled rows to a model, and from a model to scores.
+/// Click models: from labelled rows to a model, and from a model to scores.
 ///
 /// ```no_run
 /// use halfstep::clicks::{Model, Options, train};
@@ -93,6 +93,22 @@ pub mod gpu {
 /// let (scores, _) = Model::load("clicks.model")?.predict("new.csv", None, &())?;
 /// println!("validation AUC {:?}, first score {}", report.auc, scores[0]);
 /// # Ok::<(), halfstep::clicks::Error>(())
+/// ```
+///
+/// A service loads a model once, and its threads score frames with it:
+///
+/// ```no_run
+/// use std::sync::Arc;
+///
+/// use halfstep::clicks::arrow_array::{ArrayRef, RecordBatch, StringArray};
+/// use halfstep::clicks::{Data, Frame, InputOptions, Model};
+///
+/// let model = Model::load("clicks.model")?;
+/// let ads: ArrayRef = Arc::new(StringArray::from(vec!["ad3", "ad5"]));
+/// let rows = Data::from(Frame::from(RecordBatch::try_from_iter([("ad", ads)])?));
+/// let (scores, _) = model.score(&rows, &InputOptions::default(), Some(1), &())?;
+/// println!("{scores:?}");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub mod clicks {
     pub use halfstep_models::{

@@ -93,6 +93,22 @@ fn a_model_of_version_2_gives_its_scores() -> Outcome {
     assert_scores(&scores, &folder.join("scores.txt"), 1e-5)
 }
 
+/// It is a regression with weights, pairs and a column of several values.
+#[test]
+fn a_model_of_ratings_gives_its_scores_and_training_goes_on_from_it() -> Outcome {
+    let [stored, rows, expected] =
+        ["ratings.model", "ratings.csv", "ratings-scores.txt"].map(|name| fixture("../version-2").join(name));
+    let mut options = Options::default();
+    options.init = Some(stored.clone());
+    options.lr = Some(1e-12);
+    options.holdout = Some(0.0);
+    train(&rows, scratch("ratings"), &options, &())?;
+    for model in [stored, scratch("ratings")] {
+        assert_scores(&Model::load(model)?.predict(&rows, None, &())?.0, &expected, 1e-4)?;
+    }
+    Ok(())
+}
+
 /// Resumes `NAME.checkpoint` on `rows`, and expects the scores of the unbroken run, which are in `NAME-scores.txt`.
 fn assert_resumes(version: u32, name: &str, rows: &str, mut options: Options) -> Outcome {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/version-{version}"));

@@ -148,12 +148,14 @@ fn a_killed_rank_leaves_no_model_and_other_ranks_resume() {
 fn ranks_read_their_own_ranges_and_learn_what_one_does() {
     let folder = folder();
     let path = folder.path().join("clicks.csv");
-    World::new(1).write(File::create(&path).unwrap(), 450_000).unwrap();
+    let mut world = World::new(1);
+    world.write(File::create(&path).unwrap(), 450_000).unwrap();
+    world.write(File::create(folder.path().join("new.csv")).unwrap(), 50_000).unwrap();
     let line = "train clicks.csv -o model --arch fm --dim 4 --epochs 1 --json";
     let trained = |done: Run| {
         let mut report = json(done);
         assert_eq!(report["rows"], 450_000);
-        let loss = json(run(&folder, "predict model clicks.csv --json"))["log_loss"].as_f64().unwrap();
+        let loss = json(run(&folder, "predict model new.csv --json"))["log_loss"].as_f64().unwrap();
         let columns = report["columns"].take();
         let sizes = columns.as_array().unwrap().iter().map(|own| own["values"].as_f64().unwrap());
         (loss, sizes.sum::<f64>())
@@ -164,8 +166,10 @@ fn ranks_read_their_own_ranges_and_learn_what_one_does() {
         (divided.0 - alone.0).abs() < 2e-3 && (divided.1 / alone.1 - 1.0).abs() < 0.02,
         "{divided:?} {alone:?}"
     );
-    let continued = trained(finish(&mut mpirun(&folder, 2, &format!("{line} --init model"))));
-    assert!(continued.0 < divided.0, "{continued:?} {divided:?}");
+    // At this rate the model stays what other ranks have saved.
+    let continued =
+        trained(finish(&mut mpirun(&folder, 2, &format!("{line} --init model --lr 1e-9 --holdout 0"))));
+    assert!((continued.0 - divided.0).abs() < 1e-5, "{continued:?} {divided:?}");
 
     // Only the last rank meets this line, and its number is counted from the start of the file.
     fs::write(&path, fs::read_to_string(&path).unwrap() + "1,2,site0,device0,3,4,maybe\n").unwrap();

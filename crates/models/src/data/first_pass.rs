@@ -211,6 +211,7 @@ impl FirstPass<'_> {
             vocabulary.end_input(&table.origin);
         }
         let outcomes = &scanner.outcomes;
+        scanned.notes.extend(outcomes.note().map(|note| table.origin.note(&note)));
         let of_outcomes = [(&outcomes.labels, scanned.schema.label()), (&outcomes.weights, "of weights")];
         for (reader, name) in of_outcomes {
             scanned.notes.extend(reader.note(name).map(|note| table.origin.note(&note)));

@@ -82,6 +82,28 @@ pub(super) struct Outcomes {
     pub(super) median: Option<f64>,
     pub(super) labels: ValueReader,
     pub(super) weights: ValueReader,
+    /// Of the current input's labels in a regression.
+    running_sum: RunningSum,
+}
+
+/// Notices a spreadsheet's row of totals, which would outweigh all other rows.
+#[derive(Default)]
+struct RunningSum {
+    rows: u64,
+    sum: f64,
+    line_of_total: Option<u64>,
+}
+
+impl RunningSum {
+    /// Among fewer rows, one may be the sum of the others by chance.
+    const FEWEST_ROWS: u64 = 20;
+
+    fn add(&mut self, value: f64, line: u64) {
+        let is_total = self.rows >= Self::FEWEST_ROWS && (value - self.sum).abs() < 1e-4 * value.abs();
+        self.line_of_total = if is_total { Some(line) } else { None };
+        self.rows += u64::from(value != 0.0);
+        self.sum += value;
+    }
 }
 
 impl Outcomes {
@@ -94,12 +116,22 @@ impl Outcomes {
             median: None,
             labels,
             weights: ValueReader::of_amounts(),
+            running_sum: RunningSum::default(),
         }
     }
 
     pub(super) fn begin_input(&mut self, layout: &Layout, placement: &Placement, given: Conventions) {
+        self.running_sum = RunningSum::default();
         self.labels.begin_input(layout, placement.label.unwrap_or_default(), given);
         self.weights.begin_input(layout, placement.weight.unwrap_or_default(), given);
+    }
+
+    /// What a user should be told of the input that has ended.
+    pub(super) fn note(&self) -> Option<String> {
+        let line = self.running_sum.line_of_total?;
+        Some(format!(
+            "the label on line {line} is the sum of those above it; if that row is a total, remove it"
+        ))
     }
 
     /// Finds the median, unless it is known.
@@ -121,6 +153,7 @@ impl Outcomes {
         if self.task == Task::Regression {
             let value = read_number(&mut self.labels, label).map_err(refuse)?;
             let value = value.ok_or_else(|| refuse(MISSING.to_owned()))?;
+            self.running_sum.add(value, label.line());
             return Ok(Outcome { class: u8::from(Some(value) > self.median), value, weight });
         }
         let class = match &self.settled {

@@ -124,3 +124,12 @@ fn pairs_remember_what_two_values_do_together() {
     assert!(with.pairs && with.auc > Some(0.95), "{with:?}");
     assert!(!without.pairs && without.auc < Some(0.75), "{without:?}");
 }
+
+#[test]
+fn a_row_of_totals_is_named() {
+    let folder = Folder::new();
+    let rows = sales("site,y", 100, |sale| format!("s{},{}", sale.site, sale.number));
+    let notes = |text: &str| folder.train_noted(text, json!({"task": "regression", "epochs": 1})).1;
+    assert!(!notes(&rows).contains("total"));
+    assert!(notes(&(rows + "Total,4950\n")).contains("the label on line 102 is the sum of those above it"));
+}
