@@ -84,7 +84,12 @@ fn add_compressed(
     };
     let starts = numbers(archive, "indptr")?;
     let indices = numbers(archive, "indices")?;
-    let lines = if layout == "csc" { matrix.columns } else { matrix.rows / height };
+    let lines = match layout {
+        "csc" => matrix.columns,
+        // An empty array does not tell the height of its blocks.
+        "bsr" if data.entries() == 0 => starts.len().saturating_sub(1),
+        _ => matrix.rows / height,
+    };
     let compressed = Compressed { starts: &starts, indices: &indices, first_index: 0 };
     compressed.visit(lines, data.entries() / (height * width), |line, across, block| {
         let (block_row, block_column) = if layout == "csc" { (across, line) } else { (line, across) };
