@@ -10,8 +10,8 @@ use crate::matrix::Generator;
 const CARRY_EVERY: usize = 32;
 /// The size that 16-bit sums are scaled to: 2⁸ below fp16's largest, and 2²² above its subnormals.
 const SCALED_SUM: f64 = 256.0;
-/// Tiles' worth of rows whose update stays in the nearest caches before it joins 16-bit sums.
-const CACHED_TILES: usize = 4;
+/// Rows whose update stays in the nearest caches before it joins 16-bit sums.
+const CACHED_ROWS: usize = 24;
 
 /// How the sums of the updates are kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,7 +64,7 @@ impl<T: Scalar> LazySums<T> for LazyMatrix<'_> {
         }
         let cpu = self.generator.machine.cpu;
         let carries = self.sums == Sums::F16Compensated && (step + 1).is_multiple_of(CARRY_EVERY);
-        let height = CACHED_TILES * cpu.tile_rows();
+        let height = CACHED_ROWS.next_multiple_of(product.tile_rows());
         let width = sums.columns();
         let mut changes = vec![T::ZERO; height * width];
         for (rows, mut sums) in sums.row_chunks(height) {

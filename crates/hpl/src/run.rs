@@ -10,7 +10,7 @@ use halfstep_gpu::Gpu;
 use halfstep_kernels::{DefaultFloatMode, Machine, Precision, Scalar, memory};
 
 use crate::benchmark::Benchmark;
-use crate::lazy::LazyMatrix;
+use crate::lazy::{LazyMatrix, Sums};
 use crate::matrix::{Generator, Kind};
 use crate::outcome::Outcome;
 use crate::refine::{Refined, refine};
@@ -42,6 +42,7 @@ impl Benchmark {
         let bytes = (self.n as u128).pow(2) * precision.storage().bytes() as u128;
         memory::require(bytes / grid.all().size() as u128)?;
 
+        let machine = &self.with_kernels_for(precision, machine);
         let generator = Generator::new(self.matrix, self.n, self.block, grid, machine)?;
         let run = Run { benchmark: self, precision, generator, gpu };
         let result =
@@ -49,16 +50,22 @@ impl Benchmark {
         result.map(Some)
     }
 
+    /// Where the sums are kept in fp16 anyway, a CPU that is faster for it also multiplies with such sums.
+    fn with_kernels_for(&self, precision: Precision, machine: &Machine) -> Machine {
+        let mut machine = machine.clone();
+        if precision == Precision::F16 && self.lazy == Some(Sums::F16) {
+            machine.cpu = machine.cpu.with_f16_sums().unwrap_or(machine.cpu);
+        }
+        machine
+    }
+
     /// How far the factors of Higham's matrix are from their closed form: the root of the mean square, over β.
     pub fn error_of_higham(&self, grid: Grid<'_>, machine: &Machine) -> Result<f64, Error> {
+        let precision = self.precision.unwrap_or(Precision::F16);
+        let machine = &self.with_kernels_for(precision, machine);
         let generator = Generator::new(Kind::Higham, self.n, self.block, grid, machine)?;
         let higham = generator.higham.expect("the matrix is Higham's");
-        let run = Run {
-            benchmark: self,
-            precision: self.precision.unwrap_or(Precision::F16),
-            generator,
-            gpu: None,
-        };
+        let run = Run { benchmark: self, precision, generator, gpu: None };
         let mut matrix = run.allocate::<f32>()?;
         run.generate(&mut matrix);
         let mut factors = run.factor(matrix, usize::MAX, &())?.matrix;

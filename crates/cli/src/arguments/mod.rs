@@ -88,7 +88,7 @@ pub(crate) struct Common {
     /// Threads to use; the result does not depend on it [default: HALFSTEP_NUM_THREADS, OMP_NUM_THREADS, or one for each core]
     #[arg(long, global = true, value_name = "N")]
     pub(crate) threads: Option<usize>,
-    /// Instruction set: auto, portable, avx2, avx512 or neon; auto follows HALFSTEP_ISA if that is set
+    /// Instruction set: auto, portable, avx2, avx512, amx, neon or sve; auto follows HALFSTEP_ISA if that is set
     #[arg(long, global = true, default_value = "auto")]
     pub(crate) isa: Auto<Isa>,
     /// What to log on standard error: off, error, warn, info, debug or trace

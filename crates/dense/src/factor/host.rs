@@ -42,8 +42,11 @@ impl<T: Scalar> Setup<'_, T> {
         let Self { context, options, layout, lazy, fill } = self;
         let block = layout.columns.block();
         let widest = PackedProduct::<T>::new(context.machine.cpu, options.precision, block);
-        let mut packed_upper = Buffer::zeros(widest.b_bytes(block), columns.len())?;
-        let packed_blocks = packed_upper.chunks_mut(widest.b_bytes(block));
+        let room = |columns: usize| {
+            widest.and_narrower().map(|product| product.b_bytes(columns)).fold(0, usize::max)
+        };
+        let mut packed_upper = Buffer::zeros(room(block), columns.len())?;
+        let packed_blocks = packed_upper.chunks_mut(room(block));
         let columns =
             columns.into_iter().zip(packed_blocks).map(|(column, packed)| BlockColumn::new(column, packed));
         let matrix = HostMatrix {
@@ -55,7 +58,7 @@ impl<T: Scalar> Setup<'_, T> {
             row_nanoseconds: 0.into(),
         };
 
-        let bytes = matrix.columns.iter().map(|column| column.packed_len(widest)).sum();
+        let bytes = matrix.columns.iter().map(|column| room(column.indices.len())).sum();
         let relay = options.schedule.relay(context.grid, context.grid.column(), bytes)?;
         let last_tasks = vec![0..0; matrix.columns.len()];
         let team = &context.machine.team;
@@ -220,7 +223,7 @@ impl<T: Scalar> Trailing<T> for HostTrailing<'_, '_, T> {
     fn update(&mut self, step: &Step, panel: &Arc<Panel<T>>) -> Result<(), Error> {
         let matrix = self.matrix;
         for column in matrix.columns_after(step) {
-            let tasks = matrix.pieces_of_update(column, step).map(|rows| {
+            let tasks = matrix.pieces_of_update(column, step, panel.product.tile_rows()).map(|rows| {
                 let step = step.clone();
                 let panel = Arc::clone(panel);
                 move || matrix.update_in(column, rows, &step, &panel)
@@ -302,6 +305,7 @@ impl<'a, T: Scalar> HostMatrix<'a, T> {
         &self,
         column: &BlockColumn<'_, T>,
         step: &Step,
+        strip_rows: usize,
     ) -> impl Iterator<Item = Range<usize>> + use<T> {
         let machine = self.context.machine;
         let rows = self.layout.rows;
@@ -309,7 +313,7 @@ impl<'a, T: Scalar> HostMatrix<'a, T> {
         let mut top = rows.local(step.indices.end);
         if self.options.method == Method::Cholesky {
             let above_diagonal = rows.local(column.indices.start) - top;
-            top += above_diagonal - above_diagonal % machine.cpu.tile_rows();
+            top += above_diagonal - above_diagonal % strip_rows;
         }
 
         // Tall pieces pay for bringing U₁₂ into a core's cache. Shorter ones give every thread a part of the next
@@ -317,8 +321,7 @@ impl<'a, T: Scalar> HostMatrix<'a, T> {
         let is_next = column.indices.start == step.indices.end;
         let columns_side_by_side = if is_next { 1 } else { self.columns_after(step).len() };
         let even_share = ((end - top) * columns_side_by_side).div_ceil(machine.team.size());
-        let height =
-            even_share.clamp(SHORTEST_PIECE, TALLEST_PIECE).next_multiple_of(machine.cpu.tile_rows());
+        let height = even_share.clamp(SHORTEST_PIECE, TALLEST_PIECE).next_multiple_of(strip_rows);
         (top..end).step_by(height).map(move |first| first..end.min(first + height))
     }
 

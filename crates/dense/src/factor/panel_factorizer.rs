@@ -49,7 +49,7 @@ impl<'a, T: Scalar> PanelFactorizer<'a, T> {
     /// The bytes in the message of the first panel, which is the largest.
     pub(super) fn largest_message(&self) -> usize {
         let block = self.layout.rows.block();
-        let PackedBytes { lower, upper } = self.packed_bytes(self.product(self.options.precision), block);
+        let PackedBytes { lower, upper } = self.most_packed_bytes(block);
         block * (size_of::<usize>() + 1) + block * block * size_of::<T>() + lower + upper
     }
 
@@ -59,11 +59,9 @@ impl<'a, T: Scalar> PanelFactorizer<'a, T> {
         let unused = self.panels.iter().position(|panel| Arc::strong_count(panel) == 1);
         let mut panel = match unused.and_then(|index| Arc::into_inner(self.panels.swap_remove(index))) {
             Some(panel) => panel,
-            None => Panel::with_room(
-                self.layout.rows.block(),
-                widest,
-                self.packed_bytes(widest, step.indices.end),
-            )?,
+            None => {
+                Panel::with_room(self.layout.rows.block(), widest, self.most_packed_bytes(step.indices.end))?
+            }
         };
         panel.resize(step.indices.len(), is_measured);
         self.set_precision(step, &mut panel, self.options.precision);
@@ -269,6 +267,17 @@ impl<'a, T: Scalar> PanelFactorizer<'a, T> {
         if self.packs_transpose() {
             cholesky::pack_transpose(crew, product, factored, &mut panel.upper[..panel.used.upper]);
         }
+    }
+
+    /// Room for a panel from the global row `top` on, whichever precision it gets.
+    fn most_packed_bytes(&self, top: usize) -> PackedBytes {
+        let mut most = PackedBytes { lower: 0, upper: 0 };
+        for product in self.product(self.options.precision).and_narrower() {
+            let PackedBytes { lower, upper } = self.packed_bytes(product, top);
+            most.lower = most.lower.max(lower);
+            most.upper = most.upper.max(upper);
+        }
+        most
     }
 
     /// The sizes of a panel whose L₂₁ starts at the global row `top`.

@@ -157,8 +157,7 @@ impl<W: Wide, T: Scalar> Gram<'_, W, T> {
         let width = block.columns();
         let negated_sums = &mut scratch[..height * width];
         negated_sums.fill(T::ZERO);
-        let stair =
-            if is_on_diagonal { STAIR.next_multiple_of(self.machine.cpu.tile_rows()) } else { height };
+        let stair = if is_on_diagonal { STAIR.next_multiple_of(product.tile_rows()) } else { height };
         for (left, right) in left.chunks(self.packed_bytes()).zip(right.chunks(self.packed_bytes())) {
             let right = &right[product.a_bytes(self.width)..];
             for (rows, sums) in MatMut::new(negated_sums, height, width, Order::RowMajor).row_chunks(stair) {

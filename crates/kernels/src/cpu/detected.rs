@@ -2,8 +2,9 @@
 
 use super::hardware::{Prefetch, hardware};
 use super::isa::{Isa, IsaError};
+use super::multiply::Multiply;
 use super::sets::{KERNEL_SETS, KernelSet};
-use crate::{Precision, jit};
+use crate::{Precision, jit, os};
 
 /// Proof that this processor can run one set of kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +20,7 @@ impl Cpu {
     pub const PORTABLE: Self = Self { isa: Isa::Portable, set: 0 };
 
     /// The instruction set asked for, else the one in `HALFSTEP_ISA`, else the fastest. Where the system forbids
-    /// executable memory, the result is always the portable set.
+    /// executable memory, the result is always the portable set. Where it refuses AMX, the fastest is AVX-512.
     pub fn select(isa: Option<Isa>) -> Result<Self, IsaError> {
         let isa = match isa {
             Some(isa) => Some(isa),
@@ -42,17 +43,38 @@ impl Cpu {
         Self::usable().find(|cpu| cpu.name() == name)
     }
 
+    /// These kernels, but with products in fp16 that round their sums to fp16, if that is faster here.
+    pub fn with_f16_sums(self) -> Option<Self> {
+        let has_fast_f16 = self.kernels().multiply(Precision::F16) != Multiply::WidenedF16;
+        let twin = Self::present().find(|cpu| cpu.isa == self.isa && cpu.kernels().has_f16_sums());
+        if has_fast_f16 { None } else { twin }
+    }
+
+    /// The sets whose instructions the processor has.
+    fn present() -> impl DoubleEndedIterator<Item = Self> {
+        let all = KERNEL_SETS.iter().enumerate().map(|(index, set)| Self { isa: set.isa, set: index });
+        all.filter(|cpu| {
+            let set = cpu.kernels();
+            let has_features = set.isa.features().iter().chain(set.extensions).all(is_present);
+            has_features && (set.isa != Isa::Sve || set.tile.vector_bytes == hardware().sve_bytes)
+        })
+    }
+
     fn usable() -> impl DoubleEndedIterator<Item = Self> {
-        let sets = KERNEL_SETS.iter().enumerate();
-        let usable = sets.filter(|(_, set)| set.isa.features().iter().chain(set.extensions).all(is_present));
-        usable.map(|(index, set)| Self { isa: set.isa, set: index })
+        Self::present().filter(|cpu| cpu.is_usable())
+    }
+
+    /// For AMX this asks the system, so a process that never considers AMX is left as it was.
+    fn is_usable(self) -> bool {
+        !self.kernels().has_f16_sums() && (self.isa != Isa::Amx || os::may_use_amx())
     }
 
     fn fastest_with(isa: Isa) -> Result<Self, IsaError> {
-        Self::usable().rfind(|cpu| cpu.isa == isa).ok_or_else(|| {
-            let missing = isa.features().iter().copied().filter(|feature| !is_present(feature));
-            IsaError::Missing(isa, missing.collect())
-        })
+        let missing: Vec<_> = isa.features().iter().copied().filter(|feature| !is_present(feature)).collect();
+        if !missing.is_empty() {
+            return Err(IsaError::Missing(isa, missing));
+        }
+        Self::present().rfind(|cpu| cpu.isa == isa && cpu.is_usable()).ok_or(IsaError::AmxRefused)
     }
 
     /// Its entry in the table of kernel sets.
@@ -70,7 +92,8 @@ impl Cpu {
         self.isa
     }
 
-    /// The rows of the product's tile. A block of rows that is no multiple of this needs a slower kernel at its edge.
+    /// The rows of the product's tile in `f32` and `f64`. A block of rows that is no multiple of this needs a slower
+    /// kernel at its edge.
     pub fn tile_rows(self) -> usize {
         self.kernels().tile.rows
     }
@@ -142,11 +165,24 @@ impl Cpu {
             }
 
             match self.isa {
-                // SAFETY: `Cpu::usable` found every feature that the function enables.
+                // SAFETY: `Cpu::present` found every feature that the function enables.
                 Isa::Avx2 => return unsafe { avx2(body) },
                 // SAFETY: as above.
-                Isa::Avx512 => return unsafe { avx512(body) },
-                Isa::Portable | Isa::Neon => {}
+                Isa::Avx512 | Isa::Amx => return unsafe { avx512(body) },
+                Isa::Portable | Isa::Neon | Isa::Sve => {}
+            }
+        }
+        #[cfg(target_arch = "aarch64")]
+        {
+            #[target_feature(enable = "sve")]
+            fn sve<R>(body: impl FnOnce() -> R) -> R {
+                body()
+            }
+
+            // At NEON's own length, loops gain nothing from SVE.
+            if self.isa == Isa::Sve && self.kernels().tile.vector_bytes > 16 {
+                // SAFETY: `Cpu::present` found the feature that the function enables.
+                return unsafe { sve(body) };
             }
         }
         body()

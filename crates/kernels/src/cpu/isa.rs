@@ -16,6 +16,10 @@ pub enum Isa {
     Avx512,
     /// AArch64's NEON, and FMLAL and BFMMLA where the CPU has them.
     Neon,
+    /// AVX-512, with Intel's matrix unit AMX for the products in `i16` and `bf16`.
+    Amx,
+    /// AArch64's SVE at any vector length, and BFMMLA where the CPU has it.
+    Sve,
 }
 
 /// An instruction set cannot be used.
@@ -24,17 +28,20 @@ pub enum Isa {
 pub enum IsaError {
     /// There are no kernels under this name.
     #[error(
-        "there are no kernels for the instruction set {0:?}; choose auto, portable, avx2, avx512 or neon"
+        "there are no kernels for the instruction set {0:?}; choose auto, portable, avx2, avx512, amx, neon or sve"
     )]
     Unknown(String),
     /// The CPU lacks these features of the set.
     #[error("the {0} kernels need features that this CPU lacks: {list}", list = .1.join(", "))]
     Missing(Isa, Vec<&'static str>),
+    /// The CPU has AMX, but the system does not let this process use it.
+    #[error("the system refuses this process the use of AMX; choose auto or avx512")]
+    AmxRefused,
 }
 
 impl Isa {
     /// Slowest first.
-    const ALL: [Self; 4] = [Self::Portable, Self::Avx2, Self::Avx512, Self::Neon];
+    const ALL: [Self; 6] = [Self::Portable, Self::Avx2, Self::Avx512, Self::Amx, Self::Neon, Self::Sve];
 
     /// The name used in flags and reports.
     pub fn name(self) -> &'static str {
@@ -42,7 +49,9 @@ impl Isa {
             Self::Portable => "portable",
             Self::Avx2 => "avx2",
             Self::Avx512 => "avx512",
+            Self::Amx => "amx",
             Self::Neon => "neon",
+            Self::Sve => "sve",
         }
     }
 
@@ -52,7 +61,12 @@ impl Isa {
             Self::Portable => &[],
             Self::Avx2 => &["avx2", "fma", "f16c"],
             Self::Avx512 => &["avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl"],
+            Self::Amx => &[
+                "avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl", "amx-tile", "amx-int8",
+                "amx-bf16",
+            ],
             Self::Neon => &["neon"],
+            Self::Sve => &["neon", "sve"],
         }
     }
 }

@@ -4,6 +4,7 @@
 
 use super::hardware::Core;
 use super::isa::Isa;
+use super::multiply::Multiply;
 use crate::Precision;
 
 /// The kernels that one combination of CPU features allows.
@@ -13,16 +14,19 @@ pub(crate) struct KernelSet {
     pub(crate) isa: Isa,
     /// The features that it needs beyond those of its instruction set.
     pub(crate) extensions: &'static [&'static str],
+    /// The tile in `f32` and `f64`, and of most multiplies of 16 bits.
     pub(crate) tile: TileShape,
     i16: Multiply,
     bf16: Multiply,
     f16: Multiply,
 }
 
-/// The block of C whose sums a kernel holds in registers. They take three quarters of the registers, and the rest
-/// hold a step of B, a word of A and a product.
+/// The block of C whose sums a kernel holds in registers. They take three quarters of the vector registers, and the
+/// rest hold a step of B, a word of A and a product.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct TileShape {
+    /// The instructions that compute it.
+    pub(crate) isa: Isa,
     pub(crate) rows: usize,
     /// Vector registers across a row.
     pub(crate) vectors: usize,
@@ -33,7 +37,7 @@ const PORTABLE: KernelSet = KernelSet {
     name: "portable",
     isa: Isa::Portable,
     extensions: &[],
-    tile: TileShape { rows: 4, vectors: 1, vector_bytes: 32 },
+    tile: TileShape { isa: Isa::Portable, rows: 4, vectors: 1, vector_bytes: 32 },
     i16: Multiply::PairedI16,
     bf16: Multiply::WidenedBf16,
     f16: Multiply::WidenedF16,
@@ -42,24 +46,49 @@ const PORTABLE: KernelSet = KernelSet {
 const AVX2: KernelSet = KernelSet {
     name: "avx2",
     isa: Isa::Avx2,
-    tile: TileShape { rows: 6, vectors: 2, vector_bytes: 32 },
+    tile: TileShape { isa: Isa::Avx2, rows: 6, vectors: 2, vector_bytes: 32 },
     ..PORTABLE
 };
 
 const AVX512: KernelSet = KernelSet {
     name: "avx512",
     isa: Isa::Avx512,
-    tile: TileShape { rows: 6, vectors: 4, vector_bytes: 64 },
+    tile: TileShape { isa: Isa::Avx512, rows: 6, vectors: 4, vector_bytes: 64 },
     ..PORTABLE
 };
 
 const NEON: KernelSet = KernelSet {
     name: "neon",
     isa: Isa::Neon,
-    tile: TileShape { rows: 6, vectors: 4, vector_bytes: 16 },
+    tile: TileShape { isa: Isa::Neon, rows: 6, vectors: 4, vector_bytes: 16 },
     i16: Multiply::LongI16,
     ..PORTABLE
 };
+
+/// SVE has a set for each length of its vectors.
+const fn sve(vector_bytes: usize) -> KernelSet {
+    const MOST_BYTES_ACROSS: usize = 256;
+    let vectors = if 4 * vector_bytes > MOST_BYTES_ACROSS { MOST_BYTES_ACROSS / vector_bytes } else { 4 };
+    KernelSet {
+        name: "sve",
+        isa: Isa::Sve,
+        tile: TileShape { isa: Isa::Sve, rows: 6, vectors, vector_bytes },
+        i16: Multiply::WideDotI16,
+        ..PORTABLE
+    }
+}
+
+const fn sve_bf16(vector_bytes: usize) -> KernelSet {
+    // Cores with short vectors have as many lanes in NEON as in SVE, and only NEON can widen fp16 as it multiplies.
+    let f16 = if vector_bytes <= 32 { Multiply::LongF16 } else { Multiply::WidenedF16 };
+    KernelSet {
+        name: "sve_bf16",
+        extensions: &["fhm", "svebf16"],
+        bf16: Multiply::MatrixBf16,
+        f16,
+        ..sve(vector_bytes)
+    }
+}
 
 /// Every set, slowest first. A processor uses the last one whose features it has.
 pub(crate) const KERNEL_SETS: &[KernelSet] = &[
@@ -75,6 +104,7 @@ pub(crate) const KERNEL_SETS: &[KernelSet] = &[
         bf16: Multiply::DotBf16,
         ..AVX512
     },
+    KernelSet { name: "amx", isa: Isa::Amx, i16: Multiply::AmxI16, bf16: Multiply::AmxBf16, ..AVX512 },
     NEON,
     KernelSet { name: "neon_fhm", extensions: &["fhm"], f16: Multiply::LongF16, ..NEON },
     KernelSet {
@@ -84,10 +114,22 @@ pub(crate) const KERNEL_SETS: &[KernelSet] = &[
         bf16: Multiply::MatrixBf16,
         ..NEON
     },
+    sve(16),
+    sve(32),
+    sve(64),
+    sve(128),
+    sve(256),
+    sve_bf16(16),
+    sve_bf16(32),
+    sve_bf16(64),
+    sve_bf16(128),
+    sve_bf16(256),
+    // For the A64FX, which has no other fast multiply of fp16.
+    KernelSet { name: "sve_f16_sums", f16: Multiply::SummedF16, ..sve(64) },
 ];
 
 impl KernelSet {
-    pub(crate) fn multiply(&self, precision: Precision) -> Multiply {
+    pub(crate) const fn multiply(&self, precision: Precision) -> Multiply {
         match precision {
             Precision::F64 => Multiply::F64,
             Precision::F32 => Multiply::F32,
@@ -95,6 +137,22 @@ impl KernelSet {
             Precision::Bf16 => self.bf16,
             Precision::I16 => self.i16,
         }
+    }
+
+    pub(crate) const fn tile_in(&self, precision: Precision) -> TileShape {
+        match self.multiply(precision) {
+            Multiply::LongF16 => NEON.tile,
+            // These vectors hold twice as many sums, so the tile grows downwards instead.
+            Multiply::SummedF16 => TileShape { rows: 12, vectors: 2, ..self.tile },
+            Multiply::AmxBf16 => TileShape { isa: Isa::Amx, rows: 32, vectors: 2, ..self.tile },
+            Multiply::AmxI16 => TileShape { isa: Isa::Amx, rows: 16, vectors: 1, ..self.tile },
+            _ => self.tile,
+        }
+    }
+
+    /// Whether its products in fp16 round their sums to fp16. Such a set is used only when it is asked for.
+    pub(crate) fn has_f16_sums(&self) -> bool {
+        self.f16 == Multiply::SummedF16
     }
 
     /// Whether a `core` multiplies in `precision` by Winograd's inner product. That changes neither strips nor bits.
@@ -116,6 +174,10 @@ impl KernelSet {
             // The addition gains only where it has ports of its own, as it has on 256 bits.
             Multiply::PairedI16 if self.isa == Isa::Avx2 => core.paired_i16,
             Multiply::DotBf16 | Multiply::MatrixBf16 => core.dot_bf16,
+            Multiply::WideDotI16 => core.wide_dot_i16,
+            Multiply::SummedF16 => 1.9,
+            // Their peaks are 8 and 16, but at the depth of a panel the traffic of C takes as long as the multiplies.
+            Multiply::AmxI16 | Multiply::AmxBf16 => 4.0,
             _ => 1.0,
         }
     }
@@ -123,86 +185,38 @@ impl KernelSet {
 
 /// What holds for the tiles of all sets, in every precision.
 pub(crate) struct TileLimits {
-    /// The entries in the largest tile.
-    pub(crate) most_entries: usize,
+    /// The bytes of C in the largest tile.
+    pub(crate) most_bytes: usize,
     /// The least number that is a multiple of every tile's rows, and of its columns.
     pub(crate) common_multiple: usize,
 }
 
-pub(crate) const ALL_TILES: TileLimits = {
-    let mut limits = TileLimits { most_entries: 0, common_multiple: 1 };
-    let mut index = 0;
-    while index < KERNEL_SETS.len() {
-        let tile = KERNEL_SETS[index].tile;
-        let columns = tile.vectors * tile.vector_bytes / size_of::<f32>();
-        if tile.rows * columns > limits.most_entries {
-            limits.most_entries = tile.rows * columns;
+impl TileLimits {
+    const fn include(&mut self, set: &KernelSet, precision: Precision) {
+        let tile = set.tile_in(precision);
+        let columns = tile.vectors * tile.vector_bytes / set.multiply(precision).sum_bytes();
+        let entry_bytes =
+            if matches!(precision, Precision::F64) { size_of::<f64>() } else { size_of::<f32>() };
+        if tile.rows * columns * entry_bytes > self.most_bytes {
+            self.most_bytes = tile.rows * columns * entry_bytes;
         }
-        let so_far = limits.common_multiple;
-        while !limits.common_multiple.is_multiple_of(tile.rows)
-            || !limits.common_multiple.is_multiple_of(columns)
+        let so_far = self.common_multiple;
+        while !self.common_multiple.is_multiple_of(tile.rows) || !self.common_multiple.is_multiple_of(columns)
         {
-            limits.common_multiple += so_far;
+            self.common_multiple += so_far;
         }
+    }
+}
+
+pub(crate) const ALL_TILES: TileLimits = {
+    let mut limits = TileLimits { most_bytes: 0, common_multiple: 1 };
+    let mut index = 0;
+    while index < KERNEL_SETS.len() * Precision::ALL.len() {
+        limits.include(
+            &KERNEL_SETS[index / Precision::ALL.len()],
+            Precision::ALL[index % Precision::ALL.len()],
+        );
         index += 1;
     }
     limits
 };
-
-/// How a kernel multiplies one step along the depth and adds it to the sums. It decides how operands are packed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Multiply {
-    F64,
-    F32,
-    /// fp16 values are widened to `f32` when they are loaded.
-    WidenedF16,
-    /// bfloat16 values are widened to `f32` when they are loaded.
-    WidenedBf16,
-    /// One instruction multiplies pairs of bfloat16 and adds them.
-    DotBf16,
-    /// One instruction multiplies pairs of integers, and another adds them to the sums.
-    PairedI16,
-    /// One instruction multiplies pairs of integers and adds them.
-    DotI16,
-    /// The multiply widens single fp16 values.
-    LongF16,
-    /// The multiply widens single integers.
-    LongI16,
-    /// One instruction multiplies two lanes of A by two of B, in runs of four bfloat16.
-    MatrixBf16,
-}
-
-impl Multiply {
-    pub(crate) fn precision(self) -> Precision {
-        match self {
-            Self::F64 => Precision::F64,
-            Self::F32 => Precision::F32,
-            Self::WidenedF16 | Self::LongF16 => Precision::F16,
-            Self::WidenedBf16 | Self::DotBf16 | Self::MatrixBf16 => Precision::Bf16,
-            Self::PairedI16 | Self::DotI16 | Self::LongI16 => Precision::I16,
-        }
-    }
-
-    /// The consecutive values along the depth that the multiply takes at once. Together they are a *word*.
-    pub(crate) fn group(self) -> usize {
-        match self {
-            Self::MatrixBf16 => 4,
-            Self::DotBf16 | Self::PairedI16 | Self::DotI16 => 2,
-            Self::F64 | Self::F32 | Self::WidenedF16 | Self::WidenedBf16 | Self::LongF16 | Self::LongI16 => 1,
-        }
-    }
-
-    pub(crate) fn word_bytes(self) -> usize {
-        self.group() * self.precision().bytes()
-    }
-
-    /// Whether each row of A and each column of B has a scale of its own.
-    pub(crate) fn is_scaled(self) -> bool {
-        self.precision().bytes() == 2
-    }
-
-    /// Whether each row of A and each column of B has a correction for Winograd's inner product.
-    pub(crate) fn has_corrections(self) -> bool {
-        matches!(self, Self::PairedI16 | Self::DotI16)
-    }
-}

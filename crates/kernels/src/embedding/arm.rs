@@ -1,4 +1,4 @@
-//! What the NEON generators of both kernels share: finding, prefetching and loading the row of an entry.
+//! What the AArch64 generators of both kernels share: finding, prefetching and loading the row of an entry.
 
 use std::mem::offset_of;
 
@@ -20,8 +20,6 @@ pub(super) const END: X = X(8);
 pub(super) const ROW: X = X(9);
 pub(super) const VALUES: X = X(10);
 
-/// 32-bit values in a vector.
-pub(super) const LANES: usize = 4;
 /// Beyond this many bytes of a row, the hardware's prefetcher has taken over.
 const PREFETCHED: usize = 1024;
 

@@ -15,7 +15,7 @@ const PERIOD_BITS: u32 = 10;
 const PERIOD: usize = 1 << PERIOD_BITS;
 /// Shifts a seed down to its place in the noise.
 pub(super) const SEED_SHIFT: u32 = u16::BITS - PERIOD_BITS;
-/// The values in the widest vector. A kernel may read the noise up to the end of a row's last vector.
+/// The values in the widest vector of a fixed length. A kernel may read the noise up to the end of such a vector.
 const MOST_LANES: usize = 16;
 
 /// The bits of an `f32` that fp16 lacks.

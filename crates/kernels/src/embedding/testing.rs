@@ -36,7 +36,7 @@ impl Guarded {
         let end = content.len().next_multiple_of(PAGE);
         let mut pages = MmapMut::map_anon(end + PAGE).unwrap();
         pages[end - content.len()..end].copy_from_slice(content);
-        #[cfg(target_os = "linux")]
+        #[cfg(any(target_os = "linux", target_os = "macos"))]
         // SAFETY: the page belongs to this mapping, and `deref` never reaches it.
         assert_eq!(unsafe { libc::mprotect(pages[end..].as_mut_ptr().cast(), PAGE, libc::PROT_NONE) }, 0);
         Self { pages, bytes: end - content.len()..end }

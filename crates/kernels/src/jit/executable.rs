@@ -1,15 +1,13 @@
-//! Memory that holds generated code. A page is writable or executable, never both.
+//! Generated code that is ready to be called.
 
 use std::io;
 use std::sync::{Once, OnceLock};
-
-use memmap2::{Mmap, MmapMut};
 
 use crate::os::fork::without_fork;
 
 /// Generated code, which stays mapped until the process ends.
 #[derive(Clone, Copy)]
-pub(crate) struct Code(&'static Mmap);
+pub(crate) struct Code(&'static [u8]);
 
 impl Code {
     /// Makes `bytes` executable. If the system refuses, says so once and returns `None`.
@@ -22,7 +20,7 @@ impl Code {
                 ));
             });
         };
-        map(bytes).inspect_err(warn).ok().map(|pages| Self(Box::leak(Box::new(pages))))
+        crate::os::executable_copy(bytes).inspect_err(warn).ok().map(Self)
     }
 
     /// Calls code whose one argument is the address of `arguments`.
@@ -42,15 +40,6 @@ impl Code {
     pub(crate) fn entry(self) -> *const u8 {
         self.0.as_ptr()
     }
-}
-
-fn map(bytes: &[u8]) -> io::Result<Mmap> {
-    let mut pages = MmapMut::map_anon(bytes.len())?;
-    pages.copy_from_slice(bytes);
-    let pages = pages.make_exec()?;
-    #[cfg(target_arch = "aarch64")]
-    super::arm::make_visible(&pages);
-    Ok(pages)
 }
 
 /// Whether the system allows generated code at all.

@@ -85,7 +85,7 @@ fn transpose_in_registers<T: Scalar>(
 
     let side = 16 / size_of::<T>();
     let [rows, columns] = [from.rows(), from.columns()]
-        .map(|len| if cpu.isa() == crate::Isa::Neon { len / side * side } else { 0 });
+        .map(|len| if cpu.isa() == crate::Isa::Portable { 0 } else { len / side * side });
     for (column, row) in
         (0..columns).step_by(side).flat_map(|column| (0..rows).step_by(side).map(move |row| (column, row)))
     {

@@ -9,11 +9,35 @@ use crate::{Isa, MatMut, Order, Scalar};
 impl Descriptor for Tile {
     fn generate(&self) -> Option<Vec<u8>> {
         #[cfg(target_arch = "x86_64")]
-        return super::x86::generate(*self);
+        return if self.family.isa == Isa::Amx {
+            super::amx::generate(*self)
+        } else {
+            super::x86::generate(*self)
+        };
         #[cfg(target_arch = "aarch64")]
         return super::arm::generate(*self);
         #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
         return None;
+    }
+}
+
+/// What a thread must hold while it calls the kernels of a family.
+pub(super) struct ThreadSetUp {
+    #[cfg(target_arch = "x86_64")]
+    _amx: Option<super::amx::Registers>,
+}
+
+impl ThreadSetUp {
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn new(family: Family) -> Self {
+        // SAFETY: the family comes from a `Cpu`, which has AMX only if the system allows it.
+        let configure = || unsafe { super::amx::Registers::configure() };
+        Self { _amx: if family.isa == Isa::Amx { Some(configure()) } else { None } }
+    }
+
+    #[cfg(not(target_arch = "x86_64"))]
+    pub(super) fn new(_family: Family) -> Self {
+        Self {}
     }
 }
 
@@ -31,7 +55,7 @@ impl Kernel {
     /// The smallest kernel of `family` that covers `rows × columns`.
     pub(super) fn covering(family: Family, rows: usize, columns: usize, depth: usize) -> Self {
         static CACHE: Cache<Tile> = Cache::new();
-        assert!(rows <= family.rows && columns <= family.columns);
+        assert!(rows <= family.rows && columns <= family.columns && depth > 0);
         let tile = Tile { family, rows, columns: columns.next_multiple_of(family.vector_len) };
         let code = if family.isa == Isa::Portable { None } else { CACHE.get(tile) };
         Self {
@@ -45,7 +69,7 @@ impl Kernel {
 
     /// Subtracts the product of the strips `a` and `b` from `c`.
     #[inline(always)]
-    pub(super) fn subtract<T: Scalar>(&self, a: &[u8], b: &[u8], c: MatMut<'_, T>) {
+    pub(super) fn subtract<T: Scalar>(&self, _set_up: &ThreadSetUp, a: &[u8], b: &[u8], c: MatMut<'_, T>) {
         if c.columns() == self.tile.columns {
             self.subtract_whole(a, b, c)
         } else {
@@ -57,8 +81,9 @@ impl Kernel {
     #[inline(never)]
     fn subtract_ragged<T: Scalar>(&self, a: &[u8], b: &[u8], mut c: MatMut<'_, T>) {
         let Tile { rows, columns, .. } = self.tile;
-        let mut values = [T::ZERO; ALL_TILES.most_entries];
-        let mut padded = MatMut::new(&mut values, rows, columns, Order::RowMajor);
+        let mut room = [0.0; ALL_TILES.most_bytes / size_of::<f64>()];
+        let mut padded =
+            MatMut::new(bytemuck::cast_slice_mut::<f64, T>(&mut room), rows, columns, Order::RowMajor);
         let used = c.columns();
         (0..rows).for_each(|row| padded.line(row)[..used].copy_from_slice(c.line(row)));
         self.subtract_whole(a, b, padded.reborrow());

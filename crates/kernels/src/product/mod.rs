@@ -1,5 +1,7 @@
 //! Matrix products. The kernels are all of the form C ← C − A·B.
 
+#[cfg(target_arch = "x86_64")]
+mod amx;
 #[cfg(target_arch = "aarch64")]
 mod arm;
 mod compensated;
@@ -12,6 +14,7 @@ mod pack;
 mod packed;
 mod parallel;
 mod portable;
+mod scales;
 mod serial;
 mod thin;
 mod tile;

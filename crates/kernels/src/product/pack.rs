@@ -4,66 +4,70 @@
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-use super::tile::Family;
-use crate::cpu::{ALL_TILES, Multiply};
+use super::scales::Scales;
+use super::tile::{BAND, Family, Operand};
+use crate::cpu::Multiply;
 use crate::number::precision::{to_bf16, to_f16, to_i16};
 use crate::vector::prefetch;
 use crate::{Cpu, MatMut, MatRef, Order, Precision, Scalar, copy};
 
-/// Lanes handled together: a multiple of every strip's width, and few enough to stay in cache between the pass
-/// that measures them and the pass that narrows them.
-pub(super) const BAND: usize = ALL_TILES.common_multiple;
-
 /// How many steps before its turn a line of the source is fetched.
 const AHEAD: usize = 2;
 
-/// Two vectors with 2-norms below this have an inner product, and partial sums, that fit an `i32`.
-const I16_NORM: f64 = 46_340.0;
-/// Winograd's inner product adds an entry of A to one of B, and two entries up to this have a sum that fits an `i16`.
-const I16_ENTRY: f64 = 16_383.0;
-/// Lanes with nothing larger are packed as zeros, since their scale would overflow.
-const NEGLIGIBLE: f32 = 1e-30;
-
-/// Packs the real `source`, which has one row for each step of the depth and one column for each lane, into strips of
-/// `width` lanes.
+/// Packs the real `source`, which has one row for each step of the depth and one column for each lane, into the
+/// strips of `operand`.
 pub(super) fn pack<T: Scalar>(
     cpu: Cpu,
     family: Family,
-    width: usize,
+    operand: Operand,
     source: MatRef<'_, T>,
     strips: &mut [u8],
 ) {
     if T::PRECISION == Precision::F64 {
-        pack_f64(cpu, family, width, source.with_type(), strips);
+        pack_f64(cpu, family, operand, source.with_type(), strips);
     } else {
-        pack_f32(cpu, family, width, source.with_type(), strips);
+        pack_f32(cpu, family, operand, source.with_type(), strips);
     }
 }
 
 #[inline(never)]
-fn pack_f64(cpu: Cpu, family: Family, width: usize, source: MatRef<'_, f64>, strips: &mut [u8]) {
-    pack_bands(cpu, family, width, source, strips);
+fn pack_f64(cpu: Cpu, family: Family, operand: Operand, source: MatRef<'_, f64>, strips: &mut [u8]) {
+    pack_bands(cpu, family, operand, source, strips);
 }
 
 #[inline(never)]
-fn pack_f32(cpu: Cpu, family: Family, width: usize, source: MatRef<'_, f32>, strips: &mut [u8]) {
-    pack_bands(cpu, family, width, source, strips);
+fn pack_f32(cpu: Cpu, family: Family, operand: Operand, source: MatRef<'_, f32>, strips: &mut [u8]) {
+    pack_bands(cpu, family, operand, source, strips);
 }
 
-fn pack_bands<T: Scalar>(cpu: Cpu, family: Family, width: usize, source: MatRef<'_, T>, strips: &mut [u8]) {
+fn pack_bands<T: Scalar>(
+    cpu: Cpu,
+    family: Family,
+    operand: Operand,
+    source: MatRef<'_, T>,
+    strips: &mut [u8],
+) {
+    let width = family.lanes(operand);
     let strip_bytes = family.strip_bytes(width, source.rows());
     assert_eq!(strips.len(), source.columns().div_ceil(width) * strip_bytes);
     for (band, strips) in strips.chunks_mut(BAND / width * strip_bytes).enumerate() {
         let source = source.part(.., band * BAND..source.columns().min((band + 1) * BAND));
-        let band = Band { cpu, source, strips, strip_bytes };
+        #[cfg(target_arch = "x86_64")]
+        if family.isa == crate::Isa::Amx {
+            super::amx::pack_band(cpu, family, operand, source.with_type(), strips);
+            continue;
+        }
+        let band = Band { cpu, multiply: family.multiply, source, strips, strip_bytes };
         // A width known to the compiler turns each copy into a few moves.
         match width {
-            4 => band.pack::<4>(family.multiply),
-            6 => band.pack::<6>(family.multiply),
-            8 => band.pack::<8>(family.multiply),
-            16 => band.pack::<16>(family.multiply),
-            32 => band.pack::<32>(family.multiply),
-            64 => band.pack::<64>(family.multiply),
+            4 => band.pack::<4>(),
+            6 => band.pack::<6>(),
+            8 => band.pack::<8>(),
+            #[cfg(target_arch = "aarch64")]
+            12 => band.pack::<12>(),
+            16 => band.pack::<16>(),
+            32 => band.pack::<32>(),
+            64 => band.pack::<64>(),
             _ => unreachable!("no family has strips of {width} lanes"),
         }
     }
@@ -71,39 +75,38 @@ fn pack_bands<T: Scalar>(cpu: Cpu, family: Family, width: usize, source: MatRef<
 
 struct Band<'a, T> {
     cpu: Cpu,
+    multiply: Multiply,
     source: MatRef<'a, T>,
     strips: &'a mut [u8],
     strip_bytes: usize,
 }
 
 impl<T: Scalar> Band<'_, T> {
-    fn pack<const WIDTH: usize>(self, multiply: Multiply) {
+    fn pack<const WIDTH: usize>(self) {
         let pair =
             |narrow: fn(f32) -> u16, [a, b]: [f32; 2]| u32::from(narrow(a)) | u32::from(narrow(b)) << 16;
-        match multiply {
+        match self.multiply {
             Multiply::F64 | Multiply::F32 => self.plain::<WIDTH>(),
             // These conditions keep code out of the builds that can never reach it.
             _ if size_of::<T>() != size_of::<f32>() => unreachable!("16-bit products are stored in f32"),
-            Multiply::WidenedF16 | Multiply::LongF16 => {
-                self.narrow::<WIDTH, 1, false, _>(float_scale, |[a]| to_f16(a))
+            Multiply::WidenedF16 | Multiply::LongF16 | Multiply::SummedF16 => {
+                self.narrow::<WIDTH, 1, false, _>(|[a]| to_f16(a))
             }
-            Multiply::WidenedBf16 => self.narrow::<WIDTH, 1, false, _>(float_scale, |[a]| to_bf16(a)),
-            Multiply::DotBf16 => {
-                self.narrow::<WIDTH, 2, false, _>(float_scale, |values| pair(to_bf16, values))
-            }
+            Multiply::WidenedBf16 => self.narrow::<WIDTH, 1, false, _>(|[a]| to_bf16(a)),
+            Multiply::DotBf16 => self.narrow::<WIDTH, 2, false, _>(|values| pair(to_bf16, values)),
             Multiply::PairedI16 | Multiply::DotI16 => {
-                self.narrow::<WIDTH, 2, true, _>(integer_scale, |values| pair(to_i16, values))
+                self.narrow::<WIDTH, 2, true, _>(|values| pair(to_i16, values))
             }
-            _ if !cfg!(target_arch = "aarch64") => unreachable!("only NEON has the others"),
-            Multiply::LongI16 => self.narrow::<WIDTH, 1, false, _>(integer_scale, |[a]| to_i16(a)),
-            Multiply::MatrixBf16 => {
-                self.narrow::<WIDTH, 4, false, _>(float_scale, |values| values.map(to_bf16))
-            }
+            Multiply::AmxBf16 | Multiply::AmxI16 => unreachable!("AMX has its own packing"),
+            _ if !cfg!(target_arch = "aarch64") => unreachable!("only Arm has the others"),
+            Multiply::WideDotI16 => self.narrow::<WIDTH, 4, false, _>(|values| values.map(to_i16)),
+            Multiply::LongI16 => self.narrow::<WIDTH, 1, false, _>(|[a]| to_i16(a)),
+            Multiply::MatrixBf16 => self.narrow::<WIDTH, 4, false, _>(|values| values.map(to_bf16)),
         }
     }
 
     fn plain<const WIDTH: usize>(self) {
-        let Self { cpu, source, strips, strip_bytes } = self;
+        let Self { cpu, source, strips, strip_bytes, .. } = self;
         // Whole strips of a row-major source are filled side by side, so that it is read in long runs.
         let side_by_side = if source.order() == Order::RowMajor { source.columns() / WIDTH } else { 0 };
         cpu.vectorized(
@@ -142,17 +145,15 @@ impl<T: Scalar> Band<'_, T> {
     /// gets its correction for Winograd's inner product.
     fn narrow<const WIDTH: usize, const GROUP: usize, const CORRECTS: bool, Word: Pod>(
         self,
-        scale: impl Fn(f32, f64, usize) -> f32,
         word: impl Fn([f32; GROUP]) -> Word,
     ) {
-        let Self { cpu, source, strips, strip_bytes } = self;
+        let Self { cpu, multiply, source, strips, strip_bytes } = self;
         let source: MatRef<'_, f32> = source.with_type();
         let depth = source.rows();
         let lanes = source.columns();
         let steps = depth.div_ceil(GROUP);
         let step_bytes = WIDTH * size_of::<Word>();
-        assert!(source.order() == Order::RowMajor, "narrowing needs contiguous lanes");
-        let Scales { factors, reciprocals } = Scales::new(cpu, source, scale);
+        let Scales { factors, reciprocals } = Scales::new(cpu, multiply, source);
         cpu.vectorized(
             #[inline(always)]
             move || {
@@ -197,63 +198,6 @@ impl<T: Scalar> Band<'_, T> {
     }
 }
 
-/// The scaling of each lane of a band.
-struct Scales {
-    /// What the entries are multiplied by before they are narrowed.
-    factors: [f32; BAND],
-    /// What the kernel multiplies the sums by.
-    reciprocals: [f32; BAND],
-}
-
-impl Scales {
-    /// `scale` gives a lane's factor from its largest entry, its sum of squares, and the depth.
-    fn new(cpu: Cpu, source: MatRef<'_, f32>, scale: impl Fn(f32, f64, usize) -> f32) -> Self {
-        let (sizes, squares) = measure_lanes(cpu, source);
-        let mut scales = Self { factors: [0.0; BAND], reciprocals: [0.0; BAND] };
-        for lane in 0..source.columns() {
-            let largest = f32::from_size(sizes[lane]);
-            if !largest.is_finite() {
-                // A NaN spoils the lane's products, instead of hiding the entry.
-                scales.reciprocals[lane] = f32::NAN;
-            } else if largest > NEGLIGIBLE {
-                scales.factors[lane] = scale(largest, squares[lane], source.rows());
-                scales.reciprocals[lane] = 1.0 / scales.factors[lane];
-            }
-        }
-        scales
-    }
-}
-
-/// The size of the largest entry of each lane, and the sum of its squares.
-fn measure_lanes(cpu: Cpu, source: MatRef<'_, f32>) -> ([i32; BAND], [f64; BAND]) {
-    /// Rows that are read side by side, which saves loads and stores of the results.
-    const ROWS: usize = 4;
-    let lanes = source.columns();
-    cpu.vectorized(
-        #[inline(always)]
-        move || {
-            let zeros = [0.0; BAND];
-            let mut sizes = [0; BAND];
-            let mut squares = [0.0; BAND];
-            assert!(lanes <= BAND);
-            for top in (0..source.rows()).step_by(ROWS) {
-                source.prefetch_short_lines(top + 2 * ROWS..top + 3 * ROWS);
-                let mut lines = [&zeros[..lanes]; ROWS];
-                for (line, row) in lines.iter_mut().zip(top..source.rows()) {
-                    *line = &source.line(row)[..lanes];
-                }
-                for lane in 0..lanes {
-                    for line in lines {
-                        sizes[lane] = line[lane].size().max(sizes[lane]);
-                        squares[lane] += f64::from(line[lane]) * f64::from(line[lane]);
-                    }
-                }
-            }
-            (sizes, squares)
-        },
-    )
-}
-
 /// Adds the inner product of each lane's words in two steps to its correction.
 #[inline(always)]
 fn add_corrections(first: &[i32], second: &[i32], corrections: &mut [i32; BAND]) {
@@ -278,16 +222,4 @@ fn spread<const WIDTH: usize, Word: Pod>(
         target.copy_from_slice(bytemuck::cast_slice(words));
         start += strip_bytes;
     }
-}
-
-/// The power of two that takes `largest` into [2¹⁴, 2¹⁵), as far from fp16's subnormals as is safe.
-fn float_scale(largest: f32, _squares: f64, _depth: usize) -> f32 {
-    f32::from_bits((2 * 127 + 14 - (largest.to_bits() >> 23)) << 23)
-}
-
-/// The largest factor that keeps every entry within [`I16_ENTRY`], and the 2-norm after rounding below [`I16_NORM`].
-fn integer_scale(largest: f32, squares: f64, depth: usize) -> f32 {
-    // Rounding moves each entry by at most a half. The further 1 covers the `f32` arithmetic.
-    let norm = I16_NORM - 0.5 * (depth as f64).sqrt() - 1.0;
-    (norm / squares.sqrt()).min(I16_ENTRY / f64::from(largest)) as f32
 }

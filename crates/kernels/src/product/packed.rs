@@ -3,16 +3,16 @@
 use std::marker::PhantomData;
 
 use super::complex;
-use super::kernel::Kernel;
-use super::pack::{BAND, pack};
-use super::tile::Family;
+use super::kernel::{Kernel, ThreadSetUp};
+use super::pack::pack;
+use super::tile::{BAND, Family, Operand};
 use crate::{Cpu, MatMut, MatRef, Precision, Scalar};
 
 /// C ← C − A·B at one depth, with A and B packed in one format and C stored as `T`.
 ///
 /// Packed operands are plain bytes, aligned to 8 at least, so they can be sent to another rank that uses the
 /// same instruction set. A piece of an operand that starts at a multiple of [`Self::SPLIT`] rows of A, or columns
-/// of B, can be packed and used on its own. A packed A can also be used from any multiple of [`Cpu::tile_rows`] on.
+/// of B, can be packed and used on its own. A packed A can also be used from any multiple of [`Self::tile_rows`] on.
 #[derive(Clone, Copy, Debug)]
 pub struct PackedProduct<T> {
     cpu: Cpu,
@@ -32,6 +32,22 @@ impl<T: Scalar> PackedProduct<T> {
         Self { cpu, family: Family::new(cpu, precision), depth: depth * T::PARTS, storage: PhantomData }
     }
 
+    /// This product, and those at its depth in each narrower format with the same storage. Their strips are padded in
+    /// other ways, so a small operand may take more bytes in a narrower format.
+    pub fn and_narrower(self) -> impl Iterator<Item = Self> {
+        let own = self.family.multiply.precision();
+        let fits = move |other: &&Precision| **other == own || own == Precision::F32 && other.bytes() == 2;
+        Precision::ALL
+            .iter()
+            .filter(fits)
+            .map(move |&other| Self { family: Family::new(self.cpu, other), ..self })
+    }
+
+    /// The rows of a strip of A.
+    pub fn tile_rows(&self) -> usize {
+        self.family.rows
+    }
+
     /// Bytes in a packed A of `rows`.
     pub fn a_bytes(&self, rows: usize) -> usize {
         rows.div_ceil(self.family.rows) * self.family.strip_bytes(self.family.rows, self.depth)
@@ -47,7 +63,7 @@ impl<T: Scalar> PackedProduct<T> {
     pub fn pack_a(&self, a: MatRef<'_, T>, packed: &mut [u8]) {
         assert_eq!((a.columns() * T::PARTS, packed.len()), (self.depth, self.a_bytes(a.rows())));
         let pack = |a: MatRef<'_, T::Real>, packed: &mut [u8]| {
-            pack(self.cpu, self.family, self.family.rows, a.transposed(), packed)
+            pack(self.cpu, self.family, Operand::A, a.transposed(), packed)
         };
         if T::PARTS == 1 {
             return pack(a.in_parts(), packed);
@@ -63,9 +79,8 @@ impl<T: Scalar> PackedProduct<T> {
     /// Packs B. In a 16-bit format it must be row-major, and each column gets its own scale.
     pub fn pack_b(&self, b: MatRef<'_, T>, packed: &mut [u8]) {
         assert_eq!((b.rows() * T::PARTS, packed.len()), (self.depth, self.b_bytes(b.columns())));
-        let pack = |b: MatRef<'_, T::Real>, packed: &mut [u8]| {
-            pack(self.cpu, self.family, self.family.columns, b, packed)
-        };
+        let pack =
+            |b: MatRef<'_, T::Real>, packed: &mut [u8]| pack(self.cpu, self.family, Operand::B, b, packed);
         if T::PARTS == 1 {
             return pack(b.in_parts(), packed);
         }
@@ -99,6 +114,7 @@ impl<T: Scalar> PackedProduct<T> {
 
     fn subtract_cached(&self, a: &[u8], b: &[u8], c: MatMut<'_, T>) {
         let family = self.family;
+        let set_up = ThreadSetUp::new(family);
         let columns = c.columns();
         let edge = (columns - 1) % family.columns + 1;
         let a_strip = self.a_bytes(1);
@@ -121,7 +137,7 @@ impl<T: Scalar> PackedProduct<T> {
                 for (left, b) in b.chunks(b_strip).enumerate().map(|(strip, b)| (strip * family.columns, b)) {
                     let right = columns.min(left + family.columns);
                     let kernel = if right == columns { &last } else { &inner };
-                    kernel.subtract(a, b, c.reborrow().part(top..top + rows, left..right));
+                    kernel.subtract(&set_up, a, b, c.reborrow().part(top..top + rows, left..right));
                 }
             }
         }

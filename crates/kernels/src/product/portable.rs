@@ -4,7 +4,7 @@ use bytemuck::{Pod, cast_slice};
 
 use super::tile::Family;
 use crate::cpu::Multiply;
-use crate::number::precision::{from_bf16, from_f16};
+use crate::number::precision::{from_bf16, from_f16, to_f16};
 use crate::{MatMut, Precision, Scalar};
 
 /// With 32 bytes of sums in each, so many rows fit sixteen 128-bit registers beside their operands.
@@ -12,6 +12,10 @@ const ROWS: usize = 4;
 
 /// Subtracts the product of the strips `a` and `b` from `c`, whose columns fill whole vectors.
 pub(super) fn subtract<T: Scalar>(family: Family, steps: usize, a: &[u8], b: &[u8], c: MatMut<'_, T>) {
+    #[cfg(target_arch = "x86_64")]
+    if family.isa == crate::Isa::Amx {
+        return super::amx::subtract_portably(family, steps, a, b, c.with_type());
+    }
     let strips = Strips { family, steps, a, b };
     if T::PRECISION == Precision::F64 {
         subtract_f64(strips, c.with_type())
@@ -29,10 +33,13 @@ fn subtract_f64(strips: Strips<'_>, c: MatMut<'_, f64>) {
 fn subtract_f32(strips: Strips<'_>, c: MatMut<'_, f32>) {
     match strips.family.multiply {
         Multiply::F64 => unreachable!("f64 products are stored in f64"),
+        Multiply::AmxBf16 | Multiply::AmxI16 => unreachable!("AMX has its own twin"),
         Multiply::F32 => strips.subtract::<_, _, _, 8>(c, |sum: f32, a: f32, b| sum + a * b),
         Multiply::WidenedF16 | Multiply::LongF16 => {
             strips.subtract::<_, _, _, 8>(c, |sum: f32, a, b| sum + from_f16(a) * from_f16(b))
         }
+        Multiply::SummedF16 => strips
+            .subtract::<_, _, _, 8>(c, |sum: f32, a, b| from_f16(to_f16(sum + from_f16(a) * from_f16(b)))),
         Multiply::WidenedBf16 => {
             strips.subtract::<_, _, _, 8>(c, |sum: f32, a, b| sum + from_bf16(a) * from_bf16(b));
         }
@@ -44,6 +51,9 @@ fn subtract_f32(strips: Strips<'_>, c: MatMut<'_, f32>) {
         }),
         Multiply::LongI16 => strips
             .subtract::<_, _, _, 8>(c, |sum: i32, a: i16, b| sum.wrapping_add(i32::from(a) * i32::from(b))),
+        Multiply::WideDotI16 => strips.subtract::<_, _, _, 8>(c, |sum: i32, a: [i16; 4], b| {
+            a.into_iter().zip(b).fold(sum, |sum, (a, b)| sum.wrapping_add(i32::from(a) * i32::from(b)))
+        }),
         Multiply::PairedI16 | Multiply::DotI16 => {
             strips.subtract::<_, _, _, 8>(c, |sum: i32, a: [i16; 2], b| {
                 let product = |i: usize| i32::from(a[i]) * i32::from(b[i]);

@@ -3,12 +3,23 @@
 //! A strip holds a few rows of A, or columns of B: its *lanes*. It is a run of *steps* along the depth, each with
 //! one word for every lane. A word is one value, or as many consecutive values as the multiply takes at once. In
 //! the 16-bit formats one `f32` scale for every lane follows the last step. Where words are pairs of `i16`, one `i32`
-//! correction for every lane follows the scales. Spare lanes are zero.
+//! correction for every lane follows the scales. Spare lanes are zero. `amx` has its own order within a step.
 
 use std::fmt;
 
-use crate::cpu::Multiply;
+use crate::cpu::{ALL_TILES, Multiply};
 use crate::{Cpu, Isa, Precision};
+
+/// Lanes handled together: a multiple of every strip's width, and few enough to stay in cache between the pass
+/// that measures them and the pass that narrows them.
+pub(super) const BAND: usize = ALL_TILES.common_multiple;
+
+/// One of the two factors of a product.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Operand {
+    A,
+    B,
+}
 
 /// The kernels for one format on one instruction set, which share their strips.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,15 +38,24 @@ pub(super) struct Family {
 
 impl Family {
     pub(super) fn new(cpu: Cpu, precision: Precision) -> Self {
-        let set = cpu.kernels();
-        let vector_len = set.tile.vector_bytes / precision.storage().bytes();
+        let tile = cpu.kernels().tile_in(precision);
+        let multiply = cpu.kernels().multiply(precision);
+        let vector_len = tile.vector_bytes / multiply.sum_bytes();
         Self {
-            isa: set.isa,
-            multiply: set.multiply(precision),
-            rows: set.tile.rows,
-            columns: set.tile.vectors * vector_len,
+            isa: tile.isa,
+            multiply,
+            rows: tile.rows,
+            columns: tile.vectors * vector_len,
             vector_len,
             uses_winograd: cpu.uses_winograd(precision),
+        }
+    }
+
+    /// Lanes in a strip of `operand`.
+    pub(super) fn lanes(self, operand: Operand) -> usize {
+        match operand {
+            Operand::A => self.rows,
+            Operand::B => self.columns,
         }
     }
 
@@ -58,6 +78,13 @@ pub(super) struct Tile {
     pub(super) rows: usize,
     /// A whole number of vectors.
     pub(super) columns: usize,
+}
+
+impl Tile {
+    /// Vector registers across a row.
+    pub(super) fn vectors(self) -> usize {
+        self.columns / self.family.vector_len
+    }
 }
 
 impl fmt::Display for Tile {

@@ -39,6 +39,12 @@ pub fn usable_core_count() -> usize {
     count
 }
 
+/// The usable cores without the efficiency cores of Apple's chips, for whose tasks all other threads would wait.
+pub(super) fn fast_core_count() -> usize {
+    let usable = usable_core_count();
+    os::performance_core_count().map_or(usable, |count| count.clamp(1, usable))
+}
+
 /// The number of threads that `HALFSTEP_NUM_THREADS` asks for, or else `OMP_NUM_THREADS`.
 ///
 /// The second is meant for all libraries at once, so like OpenBLAS we take no more than the usable cores from it.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::board::{Board, Host};
 use super::cores::Pinned;
 use super::domains::Domains;
-use crate::DefaultFloatMode;
 use crate::os::fork::generation;
+use crate::{DefaultFloatMode, os};
 
 /// The size of a worker's stack.
 pub(super) const STACK_BYTES: usize = 2 << 20;
@@ -32,6 +32,7 @@ impl Pool {
                 std::thread::Builder::new().name(format!("halfstep-{number}")).stack_size(STACK_BYTES);
             builder.spawn(move || {
                 let _mode = DefaultFloatMode::enter();
+                os::prefer_performance_cores();
                 board.serve();
             })?;
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::cores::{allowed_cores, threads_from_environment, usable_core_count};
+use super::cores::{allowed_cores, fast_core_count, threads_from_environment, usable_core_count};
 use super::crew::{Crew, MOST_PIECES};
 use super::domains::Domains;
 use super::openmp::OpenMp;
@@ -244,7 +244,7 @@ pub fn set_default_threads(threads: usize) {
 }
 
 fn natural_threads() -> usize {
-    threads_from_environment().unwrap_or_else(|| usable_core_count().min(MOST_THREADS))
+    threads_from_environment().unwrap_or_else(|| fast_core_count().min(MOST_THREADS))
 }
 
 fn new_pool(threads: usize, cores: &[usize]) -> Result<Arc<Pool>, MachineError> {

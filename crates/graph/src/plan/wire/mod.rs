@@ -9,16 +9,20 @@ mod words;
 mod write;
 
 use halfstep_dense::Accuracy;
+use halfstep_kernels::Isa;
 
 use self::words::Unstorable;
 use super::{Kind, Plan};
 
-/// Version 2 is version 1 with the instruction `check_update`. Version 3 adds the solver's `accuracy`.
-pub(super) const NEWEST_VERSION: u32 = 3;
+/// Version 2 is version 1 with the instruction `check_update`. Version 3 adds the solver's `accuracy`, and
+/// version 4 the instruction sets `amx` and `sve`.
+pub(super) const NEWEST_VERSION: u32 = 4;
 
 /// The oldest version that can hold `plan`, so that as many releases as possible can read its file.
 pub(super) fn version(plan: &Plan) -> u32 {
-    if plan.declared.factors.iter().any(|slot| slot.settings.accuracy != Accuracy::Standard) {
+    if matches!(plan.isa, Isa::Amx | Isa::Sve) {
+        4
+    } else if plan.declared.factors.iter().any(|slot| slot.settings.accuracy != Accuracy::Standard) {
         3
     } else if plan.instructions().any(|instruction| matches!(instruction.kind, Kind::CheckUpdate(_))) {
         2

@@ -58,6 +58,8 @@ words!(open Isa for halfstep_kernels::Isa {
     Avx2 = "avx2",
     Avx512 = "avx512",
     Neon = "neon",
+    Amx = "amx",
+    Sve = "sve",
 });
 
 words!(closed DType for crate::DType {

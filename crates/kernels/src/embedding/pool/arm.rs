@@ -1,10 +1,10 @@
-//! Generates the pooled look-up for NEON, with a bag's sums in registers as on x86.
+//! Generates the pooled look-up for NEON and SVE, with a bag's sums in registers as on x86.
 
 use std::mem::offset_of;
 use std::ops::Range;
 
 use super::descriptor::{Arguments, Pool};
-use crate::embedding::arm::{Columns, END, ENTRY, LANES, ROW, VALUES};
+use crate::embedding::arm::{Columns, END, ENTRY, ROW, VALUES};
 use crate::embedding::bags::RawBags;
 use crate::jit::arm::ops::{self, scalar};
 use crate::jit::arm::{Assembler, Condition, SCRATCH, V, X};
@@ -21,8 +21,10 @@ const FIRST_SUM: usize = 3;
 
 pub(super) fn generate(pool: Pool) -> Option<Vec<u8>> {
     let mut asm = Assembler::new(pool.isa)?;
-    let vectors = pool.columns.div_ceil(LANES);
-    let width = vectors.div_ceil(vectors.div_ceil(32 - FIRST_SUM)) * LANES;
+    let lanes = asm.lanes();
+    let vectors = pool.columns.div_ceil(lanes);
+    let width = vectors.div_ceil(vectors.div_ceil(32 - FIRST_SUM)) * lanes;
+    asm.prepare_tail(pool.columns);
     asm.argument(OUT, offset_of!(Arguments, out));
     asm.load_entries(pool.layout, offset_of!(Arguments, table));
     asm.argument(BOUND, offset_of!(RawBags, first_bound));
@@ -45,8 +47,9 @@ pub(super) fn generate(pool: Pool) -> Option<Vec<u8>> {
 }
 
 fn pass(asm: &mut Assembler, Pool { layout, columns: all, weighted, mean, .. }: Pool, columns: Range<usize>) {
+    let lanes = asm.lanes();
     let sums = (FIRST_SUM..).map(V).zip(
-        columns.clone().step_by(LANES).map(|first| Columns { first, count: LANES.min(columns.end - first) }),
+        columns.clone().step_by(lanes).map(|first| Columns { first, count: lanes.min(columns.end - first) }),
     );
     sums.clone().for_each(|(sum, _)| asm.zero(sum));
     asm.load_integer(ENTRY, 4, BOUND, 0);
@@ -81,7 +84,8 @@ fn pass(asm: &mut Assembler, Pool { layout, columns: all, weighted, mean, .. }: 
         asm.convert(FACTOR, ROW);
         asm.binary(scalar::MAX, FACTOR, FACTOR, SPARE);
         asm.binary(scalar::DIVIDE, FACTOR, SPARE, FACTOR);
-        sums.clone().for_each(|(sum, _)| asm.by_lane(ops::MULTIPLY_F32_BY_LANE, sum, sum, (FACTOR, 0)));
+        asm.unary(ops::BROADCAST_LOWEST, FACTOR, FACTOR);
+        sums.clone().for_each(|(sum, _)| asm.binary(ops::MULTIPLY_F32, sum, sum, FACTOR));
     }
     sums.for_each(|(sum, Columns { first, count })| asm.store_some(sum, (count, 4), (OUT, 4 * first)));
 }

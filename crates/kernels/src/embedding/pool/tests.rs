@@ -5,7 +5,7 @@ use crate::embedding::testing::*;
 use crate::embedding::{BagSlice, Rows};
 use crate::{Cpu, MatMut, Order};
 
-crate::testing::on_variants!(match_their_twins, compare_all, avx2 avx512 neon);
+crate::testing::on_variants!(match_their_twins, compare_all, avx2 avx512 neon sve);
 
 fn compare_all(cpu: Cpu) {
     let weights = noise(ROWS_OF_ENTRIES.len(), 1);

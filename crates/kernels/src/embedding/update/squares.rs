@@ -10,9 +10,11 @@ pub fn sums_of_squares(cpu: Cpu, gradient: MatRef<'_, f32>, factor: impl Fn(usiz
     assert_eq!(gradient.order(), Order::RowMajor);
     assert_eq!(gradient.rows(), sums.len());
     let done = match cpu.isa() {
-        // SAFETY: `cpu` proves that the processor has one of these sets, and both include AVX2.
+        // SAFETY: `cpu` proves that the processor has one of these sets, and all include AVX2.
         #[cfg(target_arch = "x86_64")]
-        crate::Isa::Avx2 | crate::Isa::Avx512 => unsafe { x86::sums_of_squares(gradient, &factor, sums) },
+        crate::Isa::Avx2 | crate::Isa::Avx512 | crate::Isa::Amx => unsafe {
+            x86::sums_of_squares(gradient, &factor, sums)
+        },
         _ => 0,
     };
     for (row, sum) in sums.iter_mut().enumerate().skip(done) {

@@ -56,24 +56,14 @@ fn assert_agrees(cpu: Cpu, format: Format, dim: usize, step: &Step) {
     assert!(updated(cpu, format, dim, step) == twin, "{format} x {dim}, {step:?}");
 }
 
-on_variants!(match_their_twins, compare_most, avx2 avx512 neon);
-on_variants!(round_f16_to_nearest_alike, compare_nearest_f16, avx2 avx512 neon);
-on_variants!(saturate_alike, compare_at_the_largest_rates, avx2 avx512 neon);
-on_variants!(prefetch_within_the_entries, compare_in_main_memory, avx2 avx512 neon);
+on_variants!(match_their_twins, compare_all, avx2 avx512 neon sve);
+on_variants!(saturate_alike, compare_at_the_largest_rates, avx2 avx512 neon sve);
+on_variants!(prefetch_within_the_entries, compare_in_main_memory, avx2 avx512 neon sve);
 
-fn compare_most(cpu: Cpu) {
-    compare(cpu, |case| case != (Format::F16, Rounding::Nearest));
-}
-
-/// Apart, since Bochs rounds such ties away from zero and has to skip it.
-fn compare_nearest_f16(cpu: Cpu) {
-    compare(cpu, |case| case == (Format::F16, Rounding::Nearest));
-}
-
-fn compare(cpu: Cpu, is_wanted: impl Fn((Format, Rounding)) -> bool) {
+fn compare_all(cpu: Cpu) {
     for (dim, format) in dims().flat_map(|dim| FORMATS.map(|format| (dim, format))) {
-        let roundings = ROUNDINGS.into_iter().filter(|&rounding| is_wanted((format, rounding)));
-        for (rule, rounding) in roundings.flat_map(|rounding| RULES.map(|rule| (rule, rounding))) {
+        for (rule, rounding) in ROUNDINGS.into_iter().flat_map(|rounding| RULES.map(|rule| (rule, rounding)))
+        {
             for (decay, weight_decay) in [(Decay::L2, 0.0), (Decay::L2, 0.1), (Decay::Decoupled, 0.1)] {
                 let prefetch = [None, Some(0), Some(2)][dim % 3];
                 assert_agrees(

@@ -1,13 +1,14 @@
 //! Encodes instructions and jumps into the words of one function.
 
-use super::ops::{self, ByLane, Op};
+use super::ops::{ByLane, Op, Scalable, neon};
 use crate::Isa;
+use crate::cpu::hardware;
 
 /// An integer register. The calling convention leaves the first 18 free, and passes the arguments from 0 on.
 #[derive(Clone, Copy)]
 pub(crate) struct X(pub(crate) u32);
 
-/// A vector register.
+/// A vector register. NEON's are the lowest 128 bits of SVE's, and writing one zeroes the rest.
 #[derive(Clone, Copy)]
 pub(crate) struct V(pub(crate) usize);
 
@@ -35,15 +36,20 @@ const SAVED: std::ops::Range<usize> = 8..16;
 
 pub(crate) struct Assembler {
     words: Vec<u32>,
+    /// Whether vector instructions are SVE's.
+    is_scalable: bool,
 }
 
 impl Assembler {
-    /// Starts a function that may change all vector registers, unless `isa` is not NEON.
+    /// Starts a function that may change all vector registers, unless `isa` is no set of AArch64.
     pub(crate) fn new(isa: Isa) -> Option<Self> {
-        if isa != Isa::Neon {
+        if !matches!(isa, Isa::Neon | Isa::Sve) {
             return None;
         }
-        let mut asm = Self { words: Vec::new() };
+        let mut asm = Self { words: Vec::new(), is_scalable: isa == Isa::Sve };
+        if asm.is_scalable {
+            asm.set_all_true();
+        }
         asm.retreat(STACK, 8 * SAVED.len());
         for (slot, saved) in SAVED.enumerate() {
             asm.store(V(saved), 8, STACK, 8 * slot);
@@ -60,13 +66,44 @@ impl Assembler {
         self.words.into_iter().chain([RETURN]).flat_map(u32::to_le_bytes).collect()
     }
 
-    fn word(&mut self, code: u32, to: u32, first: u32, second: u32) {
+    pub(crate) fn is_scalable(&self) -> bool {
+        self.is_scalable
+    }
+
+    /// Switches between SVE and NEON, and returns the earlier setting. An assembler that began with NEON must stay so.
+    pub(crate) fn set_scalable(&mut self, is_scalable: bool) -> bool {
+        std::mem::replace(&mut self.is_scalable, is_scalable)
+    }
+
+    pub(crate) fn vector_bytes(&self) -> usize {
+        if self.is_scalable { hardware().sve_bytes } else { 16 }
+    }
+
+    pub(super) fn word(&mut self, code: u32, to: u32, first: u32, second: u32) {
         assert!(to | first | second < 32);
         self.words.push(code | second << 16 | first << 5 | to);
     }
 
     pub(crate) fn binary(&mut self, op: Op, to: V, first: V, second: V) {
-        self.word(op.0, to.0 as u32, first.0 as u32, second.0 as u32);
+        /// A copy that the core joins with the next instruction.
+        const MOVE_PREFIX: u32 = 0x0420_bc00;
+        let [to, first, second] = [to, first, second].map(|vector| vector.0 as u32);
+        if !self.is_scalable {
+            return self.word(op.neon.expect("NEON has the instruction"), to, first, second);
+        }
+        match op.sve.expect("SVE has the instruction") {
+            Scalable::Plain(code) => self.word(code, to, first, second),
+            Scalable::InPlace(code) => {
+                assert_eq!(to, first);
+                self.word(code, to, second, 0);
+            }
+            Scalable::Merging(code) => {
+                if to != first {
+                    self.word(MOVE_PREFIX, to, first, 0);
+                }
+                self.word(code, to, first, 0);
+            }
+        }
     }
 
     pub(crate) fn unary(&mut self, op: Op, to: V, from: V) {
@@ -83,17 +120,11 @@ impl Assembler {
         // The lane's number fills the bits 11, 21 and 20 in turn. The last is taken from the register's number.
         assert!(lane < lanes && (lanes < 8 || second.0 < 16));
         let bits = (lane * 8 / lanes) as u32;
-        self.binary(Op(code | (bits >> 2) << 11 | (bits & 3) << 20), to, first, second);
+        self.binary(neon(code | (bits >> 2) << 11 | (bits & 3) << 20), to, first, second);
     }
 
     pub(crate) fn zero(&mut self, vector: V) {
         self.word(0x6f00_e400, vector.0 as u32, 0, 0);
-    }
-
-    /// Fills a vector with a constant.
-    pub(crate) fn constant(&mut self, to: V, bits: u32) {
-        self.set(SCRATCH, bits as usize);
-        self.word(0x4e04_0c00, to.0 as u32, SCRATCH.0, 0);
     }
 
     /// Sets the lowest `f32` of a vector from an integer.
@@ -113,37 +144,6 @@ impl Assembler {
 
     pub(crate) fn store(&mut self, from: V, bytes: usize, base: X, offset: usize) {
         self.access(vector_store(bytes), from.0 as u32, bytes, base, offset);
-    }
-
-    /// Loads up to four values of `size` bytes, and zeroes the rest. Changes `spare`.
-    pub(crate) fn load_some(
-        &mut self,
-        to: V,
-        (count, size): (usize, usize),
-        (base, offset): (X, usize),
-        spare: V,
-    ) {
-        if count != 3 {
-            return self.load(to, count * size, base, offset);
-        }
-        self.load(to, 2 * size, base, offset);
-        self.load(spare, size, base, offset + 2 * size);
-        self.binary(if size == 2 { ops::ZIP_32[0] } else { ops::ZIP_64[0] }, to, to, spare);
-    }
-
-    /// Stores up to four values of `size` bytes. Changes `from`.
-    pub(crate) fn store_some(&mut self, from: V, (count, size): (usize, usize), (base, offset): (X, usize)) {
-        if count != 3 {
-            return self.store(from, count * size, base, offset);
-        }
-        self.store(from, 2 * size, base, offset);
-        self.binary(if size == 2 { ops::ZIP_32[1] } else { ops::ZIP_64[1] }, from, from, from);
-        self.store(from, size, base, offset + 2 * size);
-    }
-
-    /// Fills a vector with the 32 bits at an address.
-    pub(crate) fn broadcast(&mut self, to: V, address: X) {
-        self.word(0x4d40_c800, to.0 as u32, address.0, 0);
     }
 
     /// Loads 2, 4 or 8 `bytes`.
@@ -198,6 +198,11 @@ impl Assembler {
         }
         self.set(SCRATCH, bytes);
         self.subtract(pointer, pointer, SCRATCH);
+    }
+
+    /// Compares `counter` with one, and takes one from it.
+    pub(crate) fn count_down(&mut self, counter: X) {
+        self.access(0xf100_0000, counter.0, 1, counter, 1);
     }
 
     pub(crate) fn compare(&mut self, first: X, second: X) {

@@ -1,8 +1,10 @@
-//! An AArch64 assembler. Every instruction is one word with its registers in fixed places, so it needs no library.
+//! An AArch64 assembler for NEON and SVE. Every instruction is one word with its registers in fixed places, so it
+//! needs no library.
 
 mod assembler;
-mod instruction_cache;
 pub(crate) mod ops;
+mod rows;
+mod sve;
 
-pub(crate) use assembler::{Assembler, Condition, Forward, Label, SCRATCH, V, X};
-pub(super) use instruction_cache::make_visible;
+pub(crate) use assembler::{Assembler, Condition, Label, SCRATCH, V, X};
+pub(crate) use sve::Lanes;

@@ -36,9 +36,9 @@ impl Assembler {
     /// An assembler for `isa`, unless that is no x86 set.
     pub(crate) fn new(isa: Isa) -> Option<Self> {
         let wide = match isa {
-            Isa::Portable | Isa::Neon => return None,
+            Isa::Portable | Isa::Neon | Isa::Sve => return None,
             Isa::Avx2 => false,
-            Isa::Avx512 => true,
+            Isa::Avx512 | Isa::Amx => true,
         };
         Some(Self { wide, encoder: Encoder::new(64), bytes: Vec::new() })
     }
@@ -79,6 +79,7 @@ impl Assembler {
             [M(a), R(b)] => Instruction::with2(code, a, b),
             [R(a), R(b), R(c)] => Instruction::with3(code, a, b, c),
             [R(a), R(b), M(c)] => Instruction::with3(code, a, b, c),
+            [R(a), M(b), I(c)] => Instruction::with3(code, a, b, c),
             [R(a), R(b), I(c)] => Instruction::with3(code, a, b, c),
             [M(a), R(b), I(c)] => Instruction::with3(code, a, b, c),
             [R(a), R(b), R(c), I(d)] => Instruction::with4(code, a, b, c, d),

@@ -29,13 +29,6 @@ pub(crate) fn set_affinity(cores: &[usize]) {
     unsafe { libc::sched_setaffinity(0, size_of::<Mask>(), mask.as_ptr().cast()) };
 }
 
-/// A property of the first core, from the file `name` in its folder under `/sys`.
-#[cfg(target_arch = "aarch64")]
-pub(crate) fn of_first_core(name: &str) -> Option<String> {
-    let text = std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/{name}")).ok()?;
-    Some(text.trim().to_owned())
-}
-
 /// The core on which the calling thread runs at this moment.
 pub(crate) fn current_core() -> Option<usize> {
     // SAFETY: the call has no arguments and changes nothing.

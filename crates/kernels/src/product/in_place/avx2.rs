@@ -12,7 +12,7 @@ pub(in crate::product) struct Avx2(());
 impl Avx2 {
     /// Panics unless `cpu` has one of the x86 instruction sets.
     pub(in crate::product) fn new(cpu: Cpu) -> Self {
-        assert!(matches!(cpu.isa(), Isa::Avx2 | Isa::Avx512));
+        assert!(matches!(cpu.isa(), Isa::Avx2 | Isa::Avx512 | Isa::Amx));
         Self(())
     }
 }

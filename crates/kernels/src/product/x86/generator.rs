@@ -30,7 +30,7 @@ const PREFETCH_A_BYTES: usize = 2048;
 
 pub(in crate::product) fn generate(tile: Tile) -> Option<Vec<u8>> {
     let asm = Assembler::new(tile.family.isa)?;
-    let vectors = tile.columns / tile.family.vector_len;
+    let vectors = tile.vectors();
     let rows_in_a_pass = if tile.family.uses_winograd {
         let most_rows = (asm.registers() - winograd::OPERAND_REGISTERS) / vectors;
         tile.rows.div_ceil(tile.rows.div_ceil(most_rows))
@@ -195,13 +195,11 @@ impl Generator {
             Multiply::F32 | Multiply::WidenedF16 | Multiply::WidenedBf16 => ops::FMA_F32,
             Multiply::DotBf16 => ops::DOT_BF16,
             Multiply::DotI16 => ops::DOT_I16,
-            Multiply::LongF16 | Multiply::LongI16 | Multiply::MatrixBf16 => {
-                unreachable!("only NEON has these")
-            }
             Multiply::PairedI16 => {
                 emit!(self.asm, ops::MULTIPLY_I16_PAIRS, scratch, a, b);
                 return emit!(self.asm, ops::ADD_I32, sum, sum, scratch);
             }
+            other => unreachable!("no set of x86 vectors has {other:?}"),
         };
         emit!(self.asm, op, sum, a, b);
     }

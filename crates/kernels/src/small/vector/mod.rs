@@ -117,7 +117,7 @@ macro_rules! dispatch {
         }
         match $shape.isa() {
             #[cfg(target_arch = "x86_64")]
-            $crate::Isa::Avx512 => on!(vector::avx512::Avx512),
+            $crate::Isa::Avx512 | $crate::Isa::Amx => on!(vector::avx512::Avx512),
             #[cfg(target_arch = "x86_64")]
             $crate::Isa::Avx2 => on!(vector::avx2::Avx2),
             #[cfg(any(test, not(target_arch = "x86_64")))]

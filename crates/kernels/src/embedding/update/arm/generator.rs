@@ -7,7 +7,7 @@ use super::registers::{
     STATES, W,
 };
 use super::store::{load_rounding_constants, round_and_store};
-use crate::embedding::arm::{Columns, END, ENTRY, GIVEN, LANES, ROW, VALUES};
+use crate::embedding::arm::{Columns, END, ENTRY, GIVEN, ROW, VALUES};
 use crate::embedding::noise::SEED_SHIFT;
 use crate::embedding::update::descriptor::{Arguments, Update};
 use crate::embedding::update::rule::{RowState, ValueState};
@@ -18,8 +18,8 @@ use crate::jit::arm::{Assembler, Condition, SCRATCH, V};
 
 /// The most columns in a row that is unrolled.
 const MOST_UNROLLED: usize = 128;
-/// Columns in a round. Being a multiple of eight, it keeps each square in its lane.
-const ROUND: usize = 32;
+/// The fewest columns in a round. Being a multiple of eight, it keeps each square in its lane.
+const SHORTEST_ROUND: usize = 32;
 
 /// The register that holds a field of [`Constants`].
 macro_rules! constant {
@@ -41,6 +41,7 @@ struct Generator {
 
 impl Generator {
     fn kernel(&mut self) {
+        self.asm.prepare_tail(self.update.layout.dim);
         self.load_arguments();
         self.asm.set(ENTRY, 0);
         let next_run = self.asm.here();
@@ -137,25 +138,26 @@ impl Generator {
         }
         // Each pointer into a row, with the bytes of one of its values.
         let pointers = [(VALUES, self.update.layout.format.bytes()), (GRADIENT, 4), (STATES, 4), (NOISE, 4)];
-        self.asm.set(ROUNDS, dim / ROUND);
+        let round = SHORTEST_ROUND.max(2 * self.asm.lanes());
+        self.asm.set(ROUNDS, dim / round);
         let top = self.asm.here();
-        self.unrolled(ROUND, body);
+        self.unrolled(round, body);
         for (pointer, size) in pointers {
-            self.asm.advance(pointer, ROUND * size);
+            self.asm.advance(pointer, round * size);
         }
-        self.asm.retreat(ROUNDS, 1);
-        self.asm.compare_with(ROUNDS, 0);
+        self.asm.count_down(ROUNDS);
         self.asm.jump_back(Condition::Above, top);
-        self.unrolled(dim % ROUND, body);
+        self.unrolled(dim % round, body);
         for (pointer, size) in pointers {
-            self.asm.retreat(pointer, dim / ROUND * ROUND * size);
+            self.asm.retreat(pointer, dim / round * round * size);
         }
     }
 
     /// Emits `body` for each vector of the `len` columns at the pointers.
     fn unrolled(&mut self, len: usize, body: fn(&mut Self, Columns)) {
-        for first in (0..len).step_by(LANES) {
-            body(self, Columns { first, count: LANES.min(len - first) });
+        let lanes = self.asm.lanes();
+        for first in (0..len).step_by(lanes) {
+            body(self, Columns { first, count: lanes.min(len - first) });
         }
     }
 
@@ -170,13 +172,15 @@ impl Generator {
 
     /// Sets the first of `SQUARES` from the gradient with the current row's L2 decay.
     fn square_with_decay(&mut self, kind: RowState) {
+        // The order of the sum is that of eight lanes, which two of NEON's vectors hold.
+        let was_scalable = self.asm.set_scalable(false);
         let [square, others] = SQUARES;
         self.asm.zero(square);
         self.asm.zero(others);
         self.across_row(|this, columns| {
             this.asm.load_values(this.update.layout.format, W, columns, SPARE[0]);
             this.load_gradient(columns);
-            let sums = SQUARES[columns.first / LANES % 2];
+            let sums = SQUARES[columns.first / this.asm.lanes() % 2];
             this.asm.binary(ops::MULTIPLY_F32, G, G, G);
             this.asm.binary(ops::ADD_F32, sums, sums, G);
         });
@@ -184,6 +188,7 @@ impl Generator {
         self.asm.binary(ops::ADD_PAIRS_F32, square, square, others);
         self.asm.binary(ops::ADD_PAIRS_F32, square, square, square);
         self.asm.binary(ops::ADD_PAIRS_F32, square, square, square);
+        self.asm.set_scalable(was_scalable);
         if self.update.layout.dim.is_power_of_two() {
             self.asm.binary(scalar::MULTIPLY, square, square, constant!(dim_reciprocal));
         } else {

@@ -1,4 +1,4 @@
-//! Generates the update for NEON, with the operations of the portable twin in their order.
+//! Generates the update for NEON and SVE, with the operations of the portable twin in their order.
 
 mod generator;
 mod registers;

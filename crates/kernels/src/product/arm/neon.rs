@@ -1,32 +1,15 @@
-//! Generates the micro-kernel for NEON. A step's words of A stay packed in a vector, and are used lane by lane.
+//! The micro-kernel for NEON. A step's words of A stay packed in a vector, and are used lane by lane.
 
-use super::tile::Tile;
+use super::{A, B, C, C_STRIDE, COMING, FIRST_SUM, OF_A, OF_B, PREFETCH_A_BYTES, STEPS, sum};
 use crate::Precision;
 use crate::cpu::Multiply;
 use crate::jit::arm::{Assembler, Condition, V, X, ops};
-
-const A: X = X(0);
-const B: X = X(1);
-const C: X = X(2);
-const C_STRIDE: X = X(3);
-const STEPS: X = X(4);
-/// The next row of C to prefetch.
-const COMING: X = X(5);
-
-/// Each operand has four registers, which it uses in turn. Those of A must be among the first sixteen.
-const OF_A: usize = 0;
-const OF_B: usize = 4;
-const FIRST_SUM: usize = 8;
+use crate::product::tile::Tile;
 
 const UNROLL: usize = 8;
-const PREFETCH_A_BYTES: usize = 1024;
 
 pub(super) fn generate(tile: Tile) -> Option<Vec<u8>> {
-    let mut generator = Generator {
-        asm: Assembler::new(tile.family.isa)?,
-        tile,
-        vectors: tile.columns / tile.family.vector_len,
-    };
+    let mut generator = Generator { asm: Assembler::new(tile.family.isa)?, tile, vectors: tile.vectors() };
     generator.kernel();
     Some(generator.asm.finish())
 }
@@ -39,16 +22,12 @@ struct Generator {
 }
 
 impl Generator {
-    fn sum(&self, row: usize, vector: usize) -> V {
-        V(FIRST_SUM + self.vectors * row + vector)
-    }
-
     fn kernel(&mut self) {
         let family = self.tile.family;
         let [a_bytes, b_bytes] =
             [family.rows, family.columns].map(|lanes| lanes * family.multiply.word_bytes());
         (0..self.tile.rows.next_multiple_of(2) * self.vectors)
-            .for_each(|sum| self.asm.zero(V(FIRST_SUM + sum)));
+            .for_each(|register| self.asm.zero(V(FIRST_SUM + register)));
         self.asm.offset(COMING, C, 0);
         for unroll in [UNROLL, 1] {
             self.asm.compare_with(STEPS, unroll);
@@ -101,7 +80,7 @@ impl Generator {
                 for vector in 0..self.vectors {
                     let multiply = multiplies[vector % multiplies.len()];
                     let of_b = V(OF_B + vector / multiplies.len());
-                    self.asm.by_lane(multiply, self.sum(row, vector), of_b, (of_a, word % lanes));
+                    self.asm.by_lane(multiply, sum(self.tile, row, vector), of_b, (of_a, word % lanes));
                 }
             }
         }
@@ -128,7 +107,7 @@ impl Generator {
             for pair in pairs.clone() {
                 self.asm.binary(
                     ops::MATRIX_BF16,
-                    self.sum(2 * pair + columns % 2, columns / 2),
+                    sum(self.tile, 2 * pair + columns % 2, columns / 2),
                     V(OF_A + pair),
                     of_b,
                 );
@@ -151,25 +130,25 @@ impl Generator {
                 self.asm.load(scale, 4, A, 4 * row);
             }
             for vector in 0..self.vectors {
-                let mut sum = self.sum(row, vector);
+                let mut sums = sum(self.tile, row, vector);
                 if multiply == Multiply::MatrixBf16 {
                     self.asm.binary(
                         ops::ZIP_64[row % 2],
                         own,
-                        self.sum(row & !1, vector),
-                        self.sum(row | 1, vector),
+                        sum(self.tile, row & !1, vector),
+                        sum(self.tile, row | 1, vector),
                     );
-                    sum = own;
+                    sums = own;
                 } else if multiply.precision() == Precision::I16 {
-                    self.asm.unary(ops::I32_TO_F32, sum, sum);
+                    self.asm.unary(ops::I32_TO_F32, sums, sums);
                 }
                 if multiply.is_scaled() {
-                    self.asm.by_lane(ops::MULTIPLY_F32_BY_LANE, sum, sum, (scale, 0));
-                    self.asm.binary(ops::MULTIPLY_F32, sum, sum, V(OF_B + vector));
+                    self.asm.by_lane(ops::MULTIPLY_F32_BY_LANE, sums, sums, (scale, 0));
+                    self.asm.binary(ops::MULTIPLY_F32, sums, sums, V(OF_B + vector));
                 }
                 self.asm.load(old, 16, C, 16 * vector);
-                self.asm.binary(subtract, sum, old, sum);
-                self.asm.store(sum, 16, C, 16 * vector);
+                self.asm.binary(subtract, sums, old, sums);
+                self.asm.store(sums, 16, C, 16 * vector);
             }
             self.asm.add(C, C, C_STRIDE, 0);
         }

@@ -1,53 +1,11 @@
-//! What this processor has: its features, its kind of core, and its cache.
+//! What CPUID tells of an x86 processor.
 
-use std::sync::OnceLock;
+use std::arch::x86_64::{__cpuid, __cpuid_count, _xgetbv, CpuidResult};
 
-pub(crate) struct Hardware {
-    pub(crate) features: Vec<&'static str>,
-    pub(crate) core: Core,
-    pub(crate) l2_bytes: Option<usize>,
-}
+use super::{Core, Hardware, OTHER, Prefetch};
+use crate::os;
 
-/// What feature flags do not tell. Rates are those of a product, as multiples of the rate in fp32.
-#[derive(Clone, Copy)]
-pub(crate) struct Core {
-    pub(crate) name: &'static str,
-    /// Whether at least twice as many vector ports can add integers as can multiply them, so that Winograd's product pays.
-    pub(crate) has_spare_adders: bool,
-    /// With `vpmaddwd` and `vpaddd` on 256 bits, which gains only where they have more ports than FMA.
-    pub(crate) paired_i16: f64,
-    /// With `vdpbf16ps` or `BFMMLA`. Intel's and Apple's do no more than their FMA.
-    pub(crate) dot_bf16: f64,
-    pub(crate) memory_prefetch: Prefetch,
-}
-
-/// How a core best fetches scattered cache lines ahead of their use.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Prefetch {
-    /// Lines that should be on their way at any time.
-    pub(crate) lines_ahead: usize,
-    /// Whether lines go to the second-level cache only. On most cores it can wait for several times as many lines
-    /// from main memory as the first.
-    pub(crate) to_second_level: bool,
-}
-
-const OTHER: Core = Core {
-    name: "other",
-    has_spare_adders: false,
-    paired_i16: 1.0,
-    dot_bf16: 1.0,
-    memory_prefetch: Prefetch { lines_ahead: 192, to_second_level: true },
-};
-
-pub(crate) fn hardware() -> &'static Hardware {
-    static DETECTED: OnceLock<Hardware> = OnceLock::new();
-    DETECTED.get_or_init(detect)
-}
-
-#[cfg(target_arch = "x86_64")]
-fn detect() -> Hardware {
-    use std::arch::x86_64::__cpuid;
-
+pub(super) fn detect() -> Hardware {
     macro_rules! present {
         ($($name:tt)*) => { [$(is_x86_feature_detected!($name).then_some($name)),*] };
     }
@@ -72,16 +30,30 @@ fn detect() -> Hardware {
         }
         _ => OTHER,
     };
-    let l2_bytes = l2_bytes_from_cpuid(std::arch::x86_64::__cpuid_count);
-    Hardware { features: features.into_iter().flatten().collect(), core, l2_bytes }
+    let l2_bytes = l2_bytes_from_cpuid(__cpuid_count).or_else(os::l2_bytes);
+    let features = features.into_iter().flatten().chain(amx_features()).collect();
+    Hardware { features, core, l2_bytes, sve_bytes: 0 }
+}
+
+/// The standard library does not detect these yet.
+fn amx_features() -> Vec<&'static str> {
+    /// The bits of `XCR0` with which the system says that it saves AMX's shapes and values.
+    const SAVED_STATE: u64 = 0b11 << 17;
+    const BITS_OF_LEAF_7: [(&str, u32); 3] = [("amx-tile", 24), ("amx-int8", 25), ("amx-bf16", 22)];
+
+    // SAFETY: AVX-512 is detected only where the system has turned on `xgetbv`.
+    if !is_x86_feature_detected!("avx512f") || unsafe { _xgetbv(0) } & SAVED_STATE != SAVED_STATE {
+        return Vec::new();
+    }
+    let flags = __cpuid_count(7, 0).edx;
+    BITS_OF_LEAF_7.into_iter().filter(|(_, bit)| flags >> bit & 1 == 1).map(|(name, _)| name).collect()
 }
 
 /// The size of the second-level cache, from a function that answers a leaf and a sub-leaf of CPUID.
 ///
 /// Intel describes its caches in leaf 4, which is empty on AMD. Both have leaf 0x8000_0006, but many of Intel's
 /// server cores report 256 KiB there whatever they have.
-#[cfg(target_arch = "x86_64")]
-fn l2_bytes_from_cpuid(cpuid: impl Fn(u32, u32) -> std::arch::x86_64::CpuidResult) -> Option<usize> {
+fn l2_bytes_from_cpuid(cpuid: impl Fn(u32, u32) -> CpuidResult) -> Option<usize> {
     const MOST_CACHES: u32 = 16;
     const INSTRUCTION_CACHE: u32 = 2;
 
@@ -109,38 +81,8 @@ fn l2_bytes_from_cpuid(cpuid: impl Fn(u32, u32) -> std::arch::x86_64::CpuidResul
     if kilobytes > 0 { Some(kilobytes << 10) } else { None }
 }
 
-#[cfg(target_arch = "aarch64")]
-fn detect() -> Hardware {
-    use std::arch::is_aarch64_feature_detected;
-
-    use crate::os::of_first_core;
-
-    macro_rules! present {
-        ($($name:tt)*) => { [$(is_aarch64_feature_detected!($name).then_some($name)),*] };
-    }
-    let identity = of_first_core("regs/identification/midr_el1")
-        .and_then(|text| u64::from_str_radix(text.strip_prefix("0x")?, 16).ok());
-    // The rate is half of the peak that these cores have for BFMMLA, since memory then sets the pace.
-    let core = match identity.map(|identity| (identity >> 24 & 0xff, identity >> 4 & 0xfff)) {
-        Some((0x41, 0xd40 | 0xd4f | 0xd84)) => Core { name: "Neoverse V1, V2 or V3", dot_bf16: 2.0, ..OTHER },
-        Some((0x41 | 0x6d, 0xd49)) => Core { name: "Neoverse N2", dot_bf16: 2.0, ..OTHER },
-        _ => OTHER,
-    };
-    let l2_bytes = of_first_core("cache/index2/size")
-        .and_then(|text| text.strip_suffix('K')?.parse::<usize>().ok())
-        .map(|size| size << 10);
-    Hardware { features: present!("neon" "fhm" "bf16").into_iter().flatten().collect(), core, l2_bytes }
-}
-
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-fn detect() -> Hardware {
-    Hardware { features: Vec::new(), core: OTHER, l2_bytes: None }
-}
-
-#[cfg(all(test, target_arch = "x86_64"))]
+#[cfg(test)]
 mod tests {
-    use std::arch::x86_64::CpuidResult;
-
     use super::*;
 
     /// A core whose older leaf says 256 KiB, with these registers for each sub-leaf of leaf 4.

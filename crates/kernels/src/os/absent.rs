@@ -1,4 +1,4 @@
-//! Plain defaults for systems other than Linux: no known limits, no affinity and no libraries.
+//! What stands in where a system has no means for a thing: no known limits, no affinity and no libraries.
 
 use std::ffi::{CStr, c_void};
 use std::path::{Path, PathBuf};
@@ -32,9 +32,26 @@ pub(crate) fn node_of_core(_core: usize) -> Option<usize> {
     None
 }
 
-#[cfg(target_arch = "aarch64")]
-pub(crate) fn of_first_core(_name: &str) -> Option<String> {
+pub(crate) fn performance_core_count() -> Option<usize> {
     None
+}
+
+pub(crate) fn prefer_performance_cores() {}
+
+pub(crate) fn l2_bytes() -> Option<usize> {
+    None
+}
+
+pub(crate) fn core_identity() -> Option<u64> {
+    None
+}
+
+pub(crate) fn has_sve_bf16() -> bool {
+    false
+}
+
+pub(crate) fn may_use_amx() -> bool {
+    false
 }
 
 pub(crate) fn at_fork(_before: extern "C" fn(), _in_parent: extern "C" fn(), _in_child: extern "C" fn()) {}
