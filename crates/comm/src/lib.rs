@@ -49,6 +49,14 @@ pub trait Communicator: Send + Sync {
     fn poll(&self) -> Result<(), CommError> {
         Ok(())
     }
+    /// Runs `wait`, which polls until `rank` has done something. A transport may tell the user if that takes long.
+    fn wait_for(
+        &self,
+        _rank: usize,
+        wait: &mut dyn FnMut() -> Result<(), CommError>,
+    ) -> Result<(), CommError> {
+        wait()
+    }
     /// Opens `bytes` of this rank's memory to the first `ranks`, which all call this together.
     fn window(&self, ranks: usize, bytes: usize) -> Result<Box<dyn Window + '_>, CommError>;
     /// How many calls of [`window`](Self::window) have ended in [`CommError::NoWindow`] on this rank.

@@ -107,10 +107,10 @@ impl<'a> Relay<'a> {
     pub fn finish(&mut self, parts: &mut [&mut [u8]]) -> Result<(), CommError> {
         let group = self.group;
         let is_root = self.group.member() == self.root;
-        while self.ring.as_ref().is_some_and(|ring| ring.passed < ring.chunks()) {
-            self.poll()?;
-            std::thread::yield_now();
-        }
+        let upstream = group.rank_of(group.member() + group.size() - 1);
+        let downstream = group.rank_of(group.member() + 1);
+        self.poll_while(upstream, |ring| ring.here < ring.chunks())?;
+        self.poll_while(downstream, |ring| ring.passed < ring.chunks())?;
         let mut parts = parts.iter_mut().take_while(|_| !is_root);
         let Some(ring) = &mut self.ring else {
             return parts.try_for_each(|part| group.receive(self.root, part));
@@ -121,7 +121,17 @@ impl<'a> Relay<'a> {
         });
         ring.finished =
             (ring.finished.0 + 1, ring.finished.1 + if is_root { 0 } else { ring.chunks() as u64 });
-        ring.window.signal(group.rank_of(group.member() + group.size() - 1), FREED)
+        ring.window.signal(upstream, FREED)
+    }
+
+    fn poll_while(&mut self, awaited: usize, is_waiting: fn(&Ring<'a>) -> bool) -> Result<(), CommError> {
+        self.group.communicator.wait_for(awaited, &mut || {
+            while self.ring.as_ref().is_some_and(is_waiting) {
+                self.poll()?;
+                std::thread::yield_now();
+            }
+            Ok(())
+        })
     }
 
     /// All ranks of the grid call this together.

@@ -3,6 +3,7 @@
 //! An error within MPI ends the job, as is MPI's default. An error of ours goes through [`World::fail`].
 
 mod communicator;
+mod watch;
 mod window;
 mod world;
 

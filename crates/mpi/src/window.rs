@@ -7,6 +7,7 @@ use std::ptr::{from_mut, from_ref, null_mut};
 use halfstep_comm::{COUNTERS, CommError, Communicator, Grid, Group, Window};
 use mpi_sys::*;
 
+use crate::watch::Awaited;
 use crate::world::World;
 
 const HEADER: usize = COUNTERS * size_of::<u64>();
@@ -72,10 +73,8 @@ impl<'a> OneSided<'a> {
         }
         before
     }
-}
 
-impl Window for OneSided<'_> {
-    fn put(&self, to: usize, offset: usize, bytes: &[u8]) -> Result<(), CommError> {
+    fn put_and_flush(&self, to: usize, offset: usize, bytes: &[u8]) {
         // The members of a ring have windows of one size.
         assert!(offset + bytes.len() <= self.bytes);
         let _state = self.world.lock();
@@ -96,11 +95,17 @@ impl Window for OneSided<'_> {
                 MPI_Win_flush(to as c_int, self.window);
             }
         }
+    }
+}
+
+impl Window for OneSided<'_> {
+    fn put(&self, to: usize, offset: usize, bytes: &[u8]) -> Result<(), CommError> {
+        self.world.watch.during(Awaited::Rank(to), || self.put_and_flush(to, offset, bytes));
         Ok(())
     }
 
     fn signal(&self, to: usize, counter: usize) -> Result<(), CommError> {
-        self.add(to, counter, 1);
+        self.world.watch.during(Awaited::Rank(to), || self.add(to, counter, 1));
         Ok(())
     }
 
@@ -122,11 +127,11 @@ impl Window for OneSided<'_> {
         self.members.barrier()?;
         let _state = self.world.lock();
         // SAFETY: all members make these calls together, and `self` is not used again.
-        unsafe {
+        self.world.watch.during(Awaited::All, || unsafe {
             MPI_Win_unlock_all(self.window);
             MPI_Win_free(&mut self.window);
             MPI_Comm_free(&mut self.communicator);
-        }
+        });
         Ok(())
     }
 }

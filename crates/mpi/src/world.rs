@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 use halfstep_comm::{CommError, Communicator, Group};
 use mpi_sys::*;
 
+use crate::watch::{Awaited, Watch};
+
 /// The tag of ordinary messages.
 pub(crate) const DATA: c_int = 0;
 /// The tag of a report of failure.
@@ -19,6 +21,8 @@ pub(crate) const FAILURE: c_int = 1;
 pub(crate) const REPORT: usize = 8192;
 /// How long a rank that has failed leaves it to the first one to say so.
 const PATIENCE: Duration = Duration::from_secs(20);
+/// The seconds after which the first rank says whom it waits for, unless `HALFSTEP_MPI_NOTE_AFTER` gives others.
+const NOTE_AFTER: u64 = 60;
 
 /// All ranks of the job.
 pub struct World {
@@ -31,6 +35,7 @@ pub struct World {
     pub(crate) refused_windows: AtomicUsize,
     /// Tells the user of something that does not end the job.
     pub(crate) note: fn(&str),
+    pub(crate) watch: Watch,
 }
 
 #[derive(Default)]
@@ -48,7 +53,7 @@ unsafe impl Send for State {}
 
 impl World {
     /// Starts MPI, which a process can do once. `HALFSTEP_MPI_CHUNK` lowers the size at which messages are cut.
-    /// `note` is told when MPI first refuses a window.
+    /// `note` is told when MPI first refuses a window, and on the first rank when that has waited long.
     pub fn start(note: fn(&str)) -> Result<Self, CommError> {
         static STARTED: AtomicBool = AtomicBool::new(false);
         if STARTED.swap(true, Ordering::Relaxed) {
@@ -64,15 +69,48 @@ impl World {
                 return Err(CommError::Failed("this MPI does not support threads".to_owned()));
             }
         }
-        let lowered = std::env::var("HALFSTEP_MPI_CHUNK").ok().and_then(|text| text.parse::<usize>().ok());
-        Ok(Self {
+        let lowered = number_in_variable("HALFSTEP_MPI_CHUNK");
+        let world = Self {
             rank: rank as usize,
             size: size as usize,
             chunk: lowered.unwrap_or(usize::MAX).clamp(1, 1 << 30),
             state: Mutex::default(),
             refused_windows: AtomicUsize::new(0),
             note,
-        })
+            watch: Watch::default(),
+        };
+        world.watch_first_rank()?;
+        Ok(world)
+    }
+
+    /// All ranks call this together, to give the first one the names of their machines.
+    fn watch_first_rank(&self) -> Result<(), CommError> {
+        if self.rank > 0 {
+            let node = self.node();
+            self.send(0, &node.len().to_le_bytes())?;
+            return self.send(0, &node);
+        }
+        let mut nodes = vec![self.node()];
+        for rank in 1..self.size {
+            let mut len = [0; size_of::<usize>()];
+            self.receive(rank, &mut len)?;
+            nodes.push(vec![0; usize::from_le_bytes(len)]);
+            self.receive(rank, &mut nodes[rank])?;
+        }
+        let note = self.note;
+        let tell = move |awaited, length: Duration| {
+            let whom = match awaited {
+                Awaited::Rank(rank) => format!("rank {rank} on {}", String::from_utf8_lossy(&nodes[rank])),
+                Awaited::All => "the other ranks".to_owned(),
+            };
+            let seconds = length.as_secs();
+            note(&format!("rank 0 has waited {seconds} s for {whom}, which may be busy or out of reach"));
+        };
+        let patience =
+            Duration::from_secs(number_in_variable("HALFSTEP_MPI_NOTE_AFTER").unwrap_or(NOTE_AFTER).max(1));
+        self.watch
+            .start(patience, tell)
+            .map_err(|error| CommError::Failed(format!("cannot start a thread: {error}")))
     }
 
     /// The name of the machine that this rank runs on.
@@ -89,13 +127,15 @@ impl World {
     /// Waits for all ranks and stops MPI, unless one of them has failed. No other call may follow a success.
     pub fn finish(&self) -> Result<(), CommError> {
         Group::of(self).barrier()?;
-        while !self.lock().sends.is_empty() {
-            self.poll()?;
-        }
-        let _state = self.lock();
-        // SAFETY: nothing is pending. MPI refuses later calls by ending the process.
-        unsafe { MPI_Finalize() };
-        Ok(())
+        self.watch.during(Awaited::All, || {
+            while !self.lock().sends.is_empty() {
+                self.poll()?;
+            }
+            let _state = self.lock();
+            // SAFETY: nothing is pending. MPI refuses later calls by ending the process.
+            unsafe { MPI_Finalize() };
+            Ok(())
+        })
     }
 
     /// Ends the whole job with an exit code, after one rank has called `say`. That is the first rank, with the first
@@ -127,6 +167,10 @@ impl World {
     pub(crate) fn pieces(&self, len: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
         (0..len.max(1)).step_by(self.chunk).map(move |start| start..len.min(start + self.chunk))
     }
+}
+
+fn number_in_variable<T: std::str::FromStr>(name: &str) -> Option<T> {
+    std::env::var(name).ok()?.parse().ok()
 }
 
 impl State {
