@@ -1,4 +1,4 @@
-/* libhalfstep_lapack.so: dense solves to fp64 accuracy from 16-bit factors.
+/* The library halfstep_lapack: dense solves to fp64 accuracy from 16-bit factors.
  *
  * Arrays are column-major, unless a LAPACKE call says otherwise. Every function may be called from several threads at
  * once. Each uses one thread for each core, unless HALFSTEP_NUM_THREADS or OMP_NUM_THREADS gives a number. */
@@ -12,6 +12,11 @@
 typedef std::complex<double> halfstep_complex;
 typedef std::complex<float> halfstep_complex_float;
 extern "C" {
+#elif defined(_MSC_VER)
+/* Microsoft's C has no _Complex. These structures have its layout, and are only passed by pointer. */
+#include <complex.h>
+typedef _Dcomplex halfstep_complex;
+typedef _Fcomplex halfstep_complex_float;
 #else
 typedef double _Complex halfstep_complex;
 typedef float _Complex halfstep_complex_float;
@@ -96,8 +101,8 @@ const char *halfstep_message(void);
  *
  * The work arrays are not used.
  *
- * lapack.h and lapacke.h may be included before or after this header. Define HALFSTEP_NO_LAPACK if any other header
- * declares these routines. */
+ * lapack.h and lapacke.h may be included before this header, and on Linux also after it. Define HALFSTEP_NO_LAPACK if
+ * any other header declares these routines. */
 #ifndef HALFSTEP_NO_LAPACK
 
 /* Those two headers give the routines slightly other types, such as a length for UPLO. So the declarations below have
