@@ -57,10 +57,10 @@ fn work(values: &[f32], path: &std::path::Path) -> Result<(), Error> {
 #[test]
 fn each_large_allocation_may_fail() {
     let values = vec![0.5; LARGE / size_of::<f32>()];
-    let file = tempfile::NamedTempFile::new().unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap().into_temp_path();
     for granted in 0.. {
         ALLOCATOR.0.store(granted, Ordering::Relaxed);
-        let result = work(&values, file.path());
+        let result = work(&values, &file);
         let has_refused = ALLOCATOR.0.swap(-1, Ordering::Relaxed) < 0;
         match result {
             Err(error) => assert!(has_refused && error.to_string().contains("of memory"), "{error}"),

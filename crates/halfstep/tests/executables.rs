@@ -40,6 +40,8 @@ fn every_stored_executable_is_written_back_byte_for_byte() -> Outcome {
         "version-1/executable-neon",
         "version-2/executable",
         "version-3/executable",
+        "version-4/executable-amx",
+        "version-4/executable-sve",
     ] {
         Executable::load(fixture(name))?.save(&copy)?;
         assert!(fs::read(&copy)? == fs::read(fixture(name))?, "{name} has changed");
@@ -125,10 +127,14 @@ fn the_benchmarks_options_keep_their_meaning() -> Outcome {
 
 #[test]
 fn the_instruction_sets_keep_their_meaning() -> Outcome {
-    for (name, isa, is_tuned) in
-        [("avx2", Isa::Avx2, true), ("avx512", Isa::Avx512, false), ("neon", Isa::Neon, false)]
-    {
-        let executable = Executable::load(fixture(&format!("version-1/executable-{name}")))?;
+    for (name, isa, is_tuned) in [
+        ("version-1/executable-avx2", Isa::Avx2, true),
+        ("version-1/executable-avx512", Isa::Avx512, false),
+        ("version-1/executable-neon", Isa::Neon, false),
+        ("version-4/executable-amx", Isa::Amx, false),
+        ("version-4/executable-sve", Isa::Sve, false),
+    ] {
+        let executable = Executable::load(fixture(name))?;
         assert_eq!((executable.isa(), executable.is_tuned()), (isa, is_tuned));
     }
     Ok(())

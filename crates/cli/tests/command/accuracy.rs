@@ -35,8 +35,10 @@ fn full_accuracy_gives_the_last_bit_and_says_so() {
 fn an_executable_keeps_its_accuracy_in_the_oldest_format_that_can() {
     let folder = folder();
     for (accuracy, other, version) in [("standard", "full", 1), ("full", "standard", 3)] {
-        let compiled =
-            run(&folder, &format!("solve a.csv --accuracy {accuracy} --compile-only --save-exe exe"));
+        let compiled = run(
+            &folder,
+            &format!("solve a.csv --accuracy {accuracy} --isa portable --compile-only --save-exe exe"),
+        );
         assert_eq!(compiled.code, 0, "{}", compiled.err);
         assert_eq!(json(run(&folder, "inspect exe --json"))["format_version"], version);
         assert_eq!(run(&folder, &format!("solve a.csv --load-exe exe --accuracy {accuracy}")).code, 0);

@@ -1,7 +1,6 @@
 //! The runtime's flags, `run`, `inspect` and `devices`.
 
 use std::fs;
-use std::process::{Command, Stdio};
 
 use halfstep::graph::{Compiler, DType, Graph, Init, Program};
 use serde_json::{Value, json};
@@ -127,6 +126,8 @@ fn a_trace_has_each_stage_even_after_a_failure() {
 #[test]
 #[cfg(target_os = "linux")]
 fn exclusive_cores_are_held_until_their_process_dies() {
+    use std::process::{Command, Stdio};
+
     let folder = folder();
     let locks = [("HALFSTEP_LOCKS", folder.path().to_str().unwrap())];
     let held = || {

@@ -137,7 +137,8 @@ fn exactly_the_generated_kernels_are_dumped() {
     let generates = json(run_with(&folder, line, &[("HALFSTEP_DUMP_KERNELS", "dump")]))["isa"] != "portable";
     let files = fs::read_dir(folder.path().join("dump")).into_iter().flatten();
     let text: String = files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect();
-    assert_eq!(text.contains("vpmaddwd") || text.contains("vpdpwssd"), generates);
+    let marks = ["vpmaddwd", "vpdpwssd", "tdpbuud", ".inst"];
+    assert_eq!(marks.iter().any(|mark| text.contains(mark)), generates);
 }
 
 #[test]

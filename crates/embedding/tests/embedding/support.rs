@@ -43,7 +43,7 @@ pub fn filled(specs: &[TableSpec], optimizer: Optimizer) -> Tables {
 
 /// All that the tables hold, their state included.
 pub fn saved(tables: &Tables) -> Vec<u8> {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    tables.save(file.path()).unwrap();
-    std::fs::read(file.path()).unwrap()
+    let file = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    tables.save(&file).unwrap();
+    std::fs::read(&file).unwrap()
 }

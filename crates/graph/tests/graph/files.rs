@@ -6,6 +6,7 @@ use halfstep_graph::{
     Rule, Step,
 };
 use halfstep_io::tensors::{self, Kind, Tensor};
+use halfstep_kernels::Isa;
 use serde_json::{Value, json};
 
 use crate::support::{Impatient, Outcome, assert_refused};
@@ -32,14 +33,14 @@ fn everything() -> Result<Executable, Error> {
     let (factor, x) = (graph.factor(factors, a)?, graph.solve(factors, a)?);
     let read = graph.read("x", x)?;
     graph.program("all", Program::repeat(2, train).then(factor).then(read))?;
-    Compiler::new().compile(&graph)
+    Compiler::new().isa(Isa::Portable).compile(&graph)
 }
 
 #[test]
 fn a_loaded_executable_is_the_saved_one() -> Outcome {
-    let (file, saved) = (tempfile::NamedTempFile::new().unwrap(), everything()?);
-    saved.save(file.path())?;
-    let loaded = Executable::load(file.path())?;
+    let (file, saved) = (tempfile::NamedTempFile::new().unwrap().into_temp_path(), everything()?);
+    saved.save(&file)?;
+    let loaded = Executable::load(&file)?;
     let [before, after] = [&saved, &loaded].map(|executable| {
         let mut engine = Engine::new(executable, &Model::new(2))?;
         engine.run("all", &mut [])?;
@@ -48,8 +49,8 @@ fn a_loaded_executable_is_the_saved_one() -> Outcome {
     assert_eq!((saved.describe(), before?), (loaded.describe(), after?));
     assert!(loaded.dot().contains(r#"[label="w \"&amp;\\"]"#));
 
-    tensors::save(file.path(), Kind { version: 9, ..Executable::KIND }, String::new(), Vec::new())?;
-    assert_refused(Executable::load(file.path()), "format version 9, and this halfstep reads version");
+    tensors::save(&file, Kind { version: 9, ..Executable::KIND }, String::new(), Vec::new())?;
+    assert_refused(Executable::load(&file), "format version 9, and this halfstep reads version");
     Ok(())
 }
 
@@ -65,8 +66,8 @@ fn control_characters_in_names_are_never_shown() -> Outcome {
     graph.note(NAME, NAME);
     let executable = Compiler::new().compile(&graph)?;
     let mut engine = Engine::new(&executable, &Model::new(1))?;
-    let file = tempfile::NamedTempFile::new().unwrap();
-    tensors::save(file.path(), Executable::KIND, json!({"isa": NAME}).to_string(), Vec::new())?;
+    let file = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    tensors::save(&file, Executable::KIND, json!({"isa": NAME}).to_string(), Vec::new())?;
 
     let errors = [
         graph.program(NAME, Step::default()).err(),
@@ -80,7 +81,7 @@ fn control_characters_in_names_are_never_shown() -> Outcome {
         engine.set("unknown", &[0f32]).err(),
         engine.report("unknown").err(),
         engine.report(NAME).err(),
-        Executable::load(file.path()).err(),
+        Executable::load(&file).err(),
     ];
     let messages = errors.map(|error| error.unwrap().to_string());
     let description = executable.describe();
@@ -108,18 +109,20 @@ fn pointers(value: &Value, path: String, all: &mut Vec<String>) {
 
 #[test]
 fn only_a_dense_update_needs_the_second_version_and_damage_is_named_in_both() -> Outcome {
-    let file = tempfile::NamedTempFile::new().unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap().into_temp_path();
     let mut plain = Graph::new();
     plain.variable("stored", DType::I32, &[1], Init::values(&[1]))?;
-    for (executable, version) in [(Compiler::new().compile(&plain)?, 1), (everything()?, 2)] {
-        executable.save(file.path())?;
-        tensors::load(file.path(), Kind { version, ..Executable::KIND })?;
-        assert_eq!(Executable::load(file.path())?.describe()["format_version"], version);
+    for (executable, version) in
+        [(Compiler::new().isa(Isa::Portable).compile(&plain)?, 1), (everything()?, 2)]
+    {
+        executable.save(&file)?;
+        tensors::load(&file, Kind { version, ..Executable::KIND })?;
+        assert_eq!(Executable::load(&file)?.describe()["format_version"], version);
 
-        let mut bytes = std::fs::read(file.path()).unwrap();
+        let mut bytes = std::fs::read(&file).unwrap();
         *bytes.last_mut().unwrap() ^= 1;
-        std::fs::write(file.path(), bytes).unwrap();
-        assert_refused(Executable::load(file.path()), "checksum does not match");
+        std::fs::write(&file, bytes).unwrap();
+        assert_refused(Executable::load(&file), "checksum does not match");
     }
     Ok(())
 }

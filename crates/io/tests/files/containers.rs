@@ -101,6 +101,8 @@ fn one_of_several_is_chosen_by_its_name() {
         );
     }
     assert!(read_named("1,2\n", "A").unwrap_err().to_string().contains("\"A\" names nothing"));
+    // On Windows, no name has a colon.
+    #[cfg(unix)]
     assert_eq!(read("12:30", "7\n").unwrap().matrix.values(), [7.0]);
 }
 

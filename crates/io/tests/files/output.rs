@@ -63,6 +63,7 @@ fn modes_and_links_are_respected() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "no file can have such a name")]
 fn errors_and_notes_spell_out_the_control_characters_of_a_name() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("a\x1b[2J\nb");

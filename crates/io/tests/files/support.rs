@@ -18,8 +18,8 @@ pub fn read(name: &str, content: impl AsRef<[u8]>) -> Result<MatrixFile, ReadErr
 /// Reads the array with this `name` from a file that holds several.
 pub fn read_named(content: impl AsRef<[u8]>, name: &str) -> Result<MatrixFile, ReadError> {
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("a"), content).unwrap();
-    read_matrix(folder.path().join(format!("a:{name}")))
+    fs::write(folder.path().join("arrays"), content).unwrap();
+    read_matrix(folder.path().join(format!("arrays:{name}")))
 }
 
 /// All rows of `content` as a data set, and the notes on it.

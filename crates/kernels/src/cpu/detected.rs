@@ -1,8 +1,9 @@
 //! What the processor can do, as a value that only detection can build.
 
+use std::sync::OnceLock;
+
 use super::hardware::{Prefetch, hardware};
 use super::isa::{Isa, IsaError};
-use super::multiply::Multiply;
 use super::sets::{KERNEL_SETS, KernelSet};
 use crate::{Precision, jit, os};
 
@@ -45,19 +46,21 @@ impl Cpu {
 
     /// These kernels, but with products in fp16 that round their sums to fp16, if that is faster here.
     pub fn with_f16_sums(self) -> Option<Self> {
-        let has_fast_f16 = self.kernels().multiply(Precision::F16) != Multiply::WidenedF16;
-        let twin = Self::present().find(|cpu| cpu.isa == self.isa && cpu.kernels().has_f16_sums());
-        if has_fast_f16 { None } else { twin }
+        Self::present().find(|cpu| cpu.isa == self.isa && cpu.kernels().has_f16_sums())
     }
 
-    /// The sets whose instructions the processor has.
+    /// The sets whose instructions the processor has. They are kept, since every small solve asks.
     fn present() -> impl DoubleEndedIterator<Item = Self> {
-        let all = KERNEL_SETS.iter().enumerate().map(|(index, set)| Self { isa: set.isa, set: index });
-        all.filter(|cpu| {
-            let set = cpu.kernels();
+        static PRESENT: OnceLock<Vec<Cpu>> = OnceLock::new();
+        let is_on_this_cpu = |set: &KernelSet| {
             let has_features = set.isa.features().iter().chain(set.extensions).all(is_present);
             has_features && (set.isa != Isa::Sve || set.tile.vector_bytes == hardware().sve_bytes)
-        })
+        };
+        let find = || {
+            let sets = KERNEL_SETS.iter().enumerate().filter(|(_, set)| is_on_this_cpu(set));
+            sets.map(|(index, set)| Self { isa: set.isa, set: index }).collect()
+        };
+        PRESENT.get_or_init(find).iter().copied()
     }
 
     fn usable() -> impl DoubleEndedIterator<Item = Self> {
@@ -70,11 +73,11 @@ impl Cpu {
     }
 
     fn fastest_with(isa: Isa) -> Result<Self, IsaError> {
-        let missing: Vec<_> = isa.features().iter().copied().filter(|feature| !is_present(feature)).collect();
-        if !missing.is_empty() {
-            return Err(IsaError::Missing(isa, missing));
-        }
-        Self::present().rfind(|cpu| cpu.isa == isa && cpu.is_usable()).ok_or(IsaError::AmxRefused)
+        Self::present().rfind(|cpu| cpu.isa == isa && cpu.is_usable()).ok_or_else(|| {
+            let missing: Vec<_> =
+                isa.features().iter().copied().filter(|feature| !is_present(feature)).collect();
+            if missing.is_empty() { IsaError::AmxRefused } else { IsaError::Missing(isa, missing) }
+        })
     }
 
     /// Its entry in the table of kernel sets.

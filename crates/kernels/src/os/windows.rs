@@ -9,26 +9,18 @@ use windows_sys::Win32::System::Threading::GetCurrentProcess;
 
 pub(crate) use super::absent::{
     affinity, at_fork, collapse_to_huge_pages, current_core, is_forked_copy, loaded_libraries, loaded_symbol,
-    node_of_core, performance_core_count, prefer_huge_pages, prefer_performance_cores, set_affinity,
+    node_of_core, performance_core_count, prefer_huge_pages, prefer_performance_cores, process_room,
+    set_affinity,
 };
 #[cfg(target_arch = "aarch64")]
 pub(crate) use super::absent::{core_identity, has_sve_bf16};
 
 /// Bytes that can be used without paging.
 pub(crate) fn machine_room() -> Option<u64> {
-    Some(memory_status()?.ullAvailPhys)
-}
-
-/// Bytes that this process can still commit. Windows refuses more, even if they would never be touched.
-pub(crate) fn process_room() -> Option<u64> {
-    Some(memory_status()?.ullAvailPageFile)
-}
-
-fn memory_status() -> Option<MEMORYSTATUSEX> {
     let mut status = MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
     // SAFETY: the system writes one status, whose length it has been told.
     let has_succeeded = unsafe { GlobalMemoryStatusEx(&mut status) } != 0;
-    if has_succeeded { Some(status) } else { None }
+    if has_succeeded { Some(status.ullAvailPhys) } else { None }
 }
 
 /// The size of the first core's second-level cache.
