@@ -1,7 +1,8 @@
 """A static estimate of each product's inner loop on cores that are not at hand. It is no timing.
 
 Needs LLVM 19's llvm-mc and llvm-mca. Give it folders that HALFSTEP_DUMP_KERNELS has filled, such as
-target/emulated/*/used.
+target/emulated/neon/used. Give those of SVE with the longest vectors first: their edges have the names of
+other cores' whole tiles, and the last folder wins.
 """
 
 import re
