@@ -38,7 +38,8 @@ fn everything() -> Result<Executable, Error> {
 
 #[test]
 fn a_loaded_executable_is_the_saved_one() -> Outcome {
-    let (file, saved) = (tempfile::NamedTempFile::new().unwrap().into_temp_path(), everything()?);
+    let file = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    let saved = everything()?;
     saved.save(&file)?;
     let loaded = Executable::load(&file)?;
     let [before, after] = [&saved, &loaded].map(|executable| {
@@ -112,9 +113,8 @@ fn only_a_dense_update_needs_the_second_version_and_damage_is_named_in_both() ->
     let file = tempfile::NamedTempFile::new().unwrap().into_temp_path();
     let mut plain = Graph::new();
     plain.variable("stored", DType::I32, &[1], Init::values(&[1]))?;
-    for (executable, version) in
-        [(Compiler::new().isa(Isa::Portable).compile(&plain)?, 1), (everything()?, 2)]
-    {
+    let plain = Compiler::new().isa(Isa::Portable).compile(&plain)?;
+    for (executable, version) in [(plain, 1), (everything()?, 2)] {
         executable.save(&file)?;
         tensors::load(&file, Kind { version, ..Executable::KIND })?;
         assert_eq!(Executable::load(&file)?.describe()["format_version"], version);

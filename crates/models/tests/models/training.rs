@@ -36,9 +36,9 @@ fn the_saved_model_is_the_best_epoch_and_its_figures_are_reported() {
 #[test]
 fn a_file_sorted_by_label_and_a_capped_vocabulary_still_train() {
     let (folder, [known, new]) = (Folder::new(), clicks(300_000));
-    let auc = |text: &str, cap: usize| {
+    let auc = |text: &str, cap: usize, pairs: Option<bool>| {
         folder
-            .train(text, json!({"arch": "fm", "epochs": 1, "max_categories": cap, "pairs": false}))
+            .train(text, json!({"arch": "fm", "epochs": 1, "max_categories": cap, "pairs": pairs}))
             .and_then(|_| folder.predict(&new))
             .unwrap()
             .1
@@ -47,8 +47,15 @@ fn a_file_sorted_by_label_and_a_capped_vocabulary_still_train() {
     };
     let mut lines: Vec<_> = known.lines().collect();
     lines[1..].sort_by_key(|line| line.ends_with('1'));
-    let [usual, sorted, capped] = [auc(&known, 9999), auc(&lines.join("\n"), 9999), auc(&known, 300)];
-    assert!(usual > 0.72 && sorted > usual - 0.01 && capped > usual - 0.03, "{usual} {sorted} {capped}");
+    for pairs in [None, Some(false)] {
+        let usual = auc(&known, 9999, pairs);
+        let sorted = auc(&lines.join("\n"), 9999, pairs);
+        let capped = auc(&known, 300, pairs);
+        assert!(usual > 0.72 && sorted > usual - 0.01 && capped > 0.7, "{usual} {sorted} {capped}");
+        if pairs == Some(false) {
+            assert!(capped > usual - 0.03, "{usual} {capped}");
+        }
+    }
 }
 
 #[test]
